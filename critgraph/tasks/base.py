@@ -1,0 +1,43 @@
+"""What differs between domains."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+from critgraph.ready import ready_modes
+
+
+class Task(ABC):
+    """A domain: how to ask, how to read and compare answers, and what tends to go wrong.
+
+    A subclass needs only `grade`. Its methods may block, and are called from any thread.
+    """
+
+    instructions: str = ""
+    """Put before each question, to ask for an answer that `extract` can read."""
+
+    ready_modes: str | None = None
+    """The name of the ready list of modes that a build uses when it is given none."""
+
+    @abstractmethod
+    def grade(self, text: str, expected: str) -> bool | None:
+        """Whether `text` gives the gold answer. `None` means that it could not be graded."""
+
+    def extract(self, text: str) -> str | None:
+        """The final answer in `text`, or `None` if it gives none."""
+        return text.strip() or None
+
+    def same(self, first: str, second: str) -> bool | None:
+        """Whether two extracted answers agree. `None` means that comparing them tells nothing."""
+        return True if first == second else None
+
+    def check(self, question: str, text: str) -> str | None:
+        """What is visibly wrong with `text`, or `None`. It never sees the gold answer."""
+        return None
+
+    def solution(self, expected: str) -> str | None:
+        """The gold answer as a reply worth imitating, or `None` if it is only a bare result."""
+        return expected
+
+    def modes(self) -> Mapping[str, str]:
+        """The default modes, by name, with their descriptions."""
+        return ready_modes(self.ready_modes) if self.ready_modes else {}
