@@ -1,10 +1,12 @@
 """Maths problems with one final answer."""
 
 from critgraph.tasks.base import Task
+from critgraph.tasks.maths.arithmetic import first_slip
 from critgraph.tasks.maths.comparison import equal
 from critgraph.tasks.maths.extraction import bare_answer, final_answer, gold_answer
 from critgraph.tasks.maths.quantities import plain
-from critgraph.tasks.maths.solutions import worked_solution
+from critgraph.tasks.maths.solutions import without_annotations, worked_solution
+from critgraph.thinking import split_thinking
 
 
 class Math(Task):
@@ -38,6 +40,10 @@ class Math(Task):
         forward = equal(a, b)
         backward = forward or equal(b, a)
         return backward or (None if None in (forward, backward) else False)
+
+    def check(self, question: str, text: str) -> str | None:
+        """Name the first false statement in the arithmetic that `text` spells out."""
+        return first_slip(question, without_annotations(split_thinking(text)[1]))
 
     def solution(self, expected: str) -> str | None:
         """A gold solution as a reply that follows `instructions`, or `None` for a bare answer."""

@@ -41,7 +41,7 @@ def final_answer(reply: str) -> str | None:
 
 def gold_answer(expected: str) -> str | None:
     """The answer in a gold label, which may be bare or a whole solution."""
-    text = split_thinking(expected)[1]
+    text = re.sub(r"^#{1,3} ", "", split_thinking(expected)[1])
     if marked := _marked(text):
         return marked
     if _MARKER.search(text) or any(boxes(text)):
