@@ -14,31 +14,33 @@ from critgraph.tasks.maths.prose import sentences
 from critgraph.tasks.maths.quantities import SCALE, SPELLED, quantity
 
 _OTHER_ARITHMETIC = re.compile(
-    r"(?i)\bbases?[ -]\W{0,3}(?:\d|two|three|four|five|six|seven|eight|nine|twelve|[bn]\b)|\b(?:binary|octal|hexadecimal|"
-    r"modulo|modular|residues?|congruen\w+|operations?|operator|units digits?|last digits?)\b|mod\b|\\equiv|\d_\{?\d"
-    r"|\b[a-z] ?(?:\*|\\ast) ?[a-z] ?="
+    r"(?i)\bbases?[ -]\W{0,3}(?:\d|two|three|four|five|six|seven|eight|nine|twelve|[bn]\b)|\d_\{?\d|mod\b"
+    r"|\b(?:binary|octal|hexadecimal|modulo|modular|residues?|congruent to \W?\d|(?:units|last) digits?)\b"
+    r"|\\equiv|\b[a-z] ?(?:\*|\\ast) ?[a-z] ?=|\boperat(?:ion|or) \W{0,2}(?:\*|\\ast|\\times)"
 )
+_RETRACTION = re.compile(r"(?i)\b(?:wrong|incorrect\w*|mistake\w*|error|wait|oops|typo|correction)\b")
 _CALLED_OUT = re.compile(
-    r"(?i)\b(?:wrong|incorrect\w*|mistake\w*|error|false|wait|oops|actually|contradict\w*|impossible|absurd|typo|"
-    r"correction|not (?:true|correct|right|possible|valid|hold|work|equal|a solution)|instead|extraneous|"
-    r"no solutions?|should (?:be|have been))\b|n't (?:true|right|correct|work|hold)|\\neq?\b|≠"
+    r"(?i)\b(?:false|actually|contradict\w*|impossible|absurd|extraneous|no solutions?|should have been)\b"
+    r"|(?:\bnot|n't) (?:true|correct|right|possible|valid|hold|work|equal|a solution)|\\neq?\b|≠"
 )
 _NOT_ASSERTED = re.compile(r"(?i)\?|\b(?:if|whether|suppose|not|claims?|remainder|left over)\b")
 # A clock time such as 0930, or a space that may be inside a number.
 _AMBIGUOUS_NUMBER = re.compile(r"(?<![\d.,}!])0\d|\d, \d{3}\b| \. \d")
 _WRAPPED = re.compile(
-    r"(?:(?<=[-+/])|(?<=\\cdot)|(?<=\\times)) ?\n(?![-*•] |\d+[.)] )|\n(?= {0,9}(?:\+|\\cdot|\\times))"
+    r"(?:(?<=[-+/])|(?<= \*)|(?<=\\cdot)|(?<=\\times)) ?\n(?![-*•] |\d+[.)] )"
+    r"|\n(?= {0,9}(?:\+|\\cdot|\\times))"
 )
 _OPERATOR_WORD = (
-    rf"of|times|plus|minus|less|more|by|over|twice|half|double|triple|than|and|or|to|from|sqrt|root|log|sin|cos|tan|"
-    rf"because|since|squared|cubed|dozens?|pairs?|choose|off|{SCALE}"
+    "of|times|plus|minus|by|over|twice|half|double|triple|than|or|sqrt|root|log|sin|cos|tan|"
+    f"squared|cubed|dozens?|pairs?|choose|off|{SCALE}"
 )
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r"\\(?:times|cdot)(?![a-z])|(?<=[\d)%]) [xX] (?=[\d(.])|(?<=\d)x(?=\d)", " * "),
         (r"\\div(?![a-z])", " / "),
-        (r"(?<![\d,.])\d{1,3}(?:,\d{3})+(?!\d)", lambda number: number[0].replace(",", "")),
+        (r" +", " "),
+        (r"(?<=\d),(?=\d{3}(?!\d))", ""),
         (r"(?<![\d.])(\d+) ?\\frac\{(\d+)\}\{(\d+)\}", r"\1 \2/\3"),
         (r"(?<![\d./^])(\d+) (\d+/\d+)", r"(\1+\2)"),
         (r"\^\{([^{}]*)\}", r"^(\1)"),
@@ -48,16 +50,20 @@ _REWRITES = [
         (r"^[-*•] |^\d+[.)] ", ""),
     ]
 ]
-_UNIT_WORD = re.compile(rf"(?<=\d) (?!(?:{_OPERATOR_WORD})\b)([a-z]{{3,}})(?= ?[-+*/=] ?[\d(.])")
+_UNIT_WORD = re.compile(
+    rf"(?<=\d) (?!(?:{_OPERATOR_WORD}|and|from|less|more|because|since)\b)([a-z]{{3,}})(?= ?[-+*/=] ?[\d(.])"
+)
 _RUN = re.compile(r"(?:[-+*/^()=% \d]|\.(?=\d))+")
 _JOINED_BEFORE = re.compile(
-    rf"(?:[^\s:;,.]|\d[:,.]|\), |\.\. ?|\\[a-zA-Z]+ |[}}\]|!] |\b(?![aAI] )[a-zA-Z] |\d \w+ |\b(?:{_OPERATOR_WORD}|{SPELLED}) )$"
+    r"(?:[^\s:;,.]|\d[:,.]|\), |\.\. ?|\\[a-zA-Z]+ |[}\]|!] |\b(?![aAI] )[a-zA-Z] |\d \w+ "
+    rf"|\b(?i:{_OPERATOR_WORD}|{SPELLED}|(?:on|from) (?:day|week)s?) )$"
 )
 _JOINED_AFTER = re.compile(
-    rf"[^\s.,;:]|[.,:]\d|, \(\(|\.\.| (?:[\\{{\[|]|\.\.|[a-zA-Z]\b(?<![aI])|[ap]\.?m\b|[AP]\.?M\b|o'clock|rem|"
-    rf"(?!and|to|from|more|less)(?:{_OPERATOR_WORD})\b|[a-zA-Z' /]+ ?(?:[-+*/=]|x )|[a-z]+,? (?:and )?\d)"
+    r"[^\s.,;:]|[.,:]\d|, \(\(|\.\.| (?:[\\{\[|]|\.\.|[a-zA-Z]\b(?<![aI])|(?i:[ap]\.?m\b)|o'clock|rem\b"
+    rf"|(?:{_OPERATOR_WORD})\b|[a-zA-Z' /]+(?:[-+*/=]| x )|and (?:a half|\d+/|\(\()"
+    r"|[a-z]+,? (?:and )?\d+ [a-z])"
 )
-_FRACTION = r"\(\(-?\d+\)/\(\d+\)\)|\d+ ?/ ?\d+"
+_RESULT = re.compile(r"-?(?:\d*\.?\d+|\(\(-?\d+\)/\(\d+\)\)|\d+ ?/ ?\d+|\(\d+\+\d+/\d+\))%?")
 _CONVERSIONS = (3, 7, 12, 16, 24, 60, 100, 1000, 3600)
 
 
@@ -72,11 +78,14 @@ def first_slip(question: str, text: str) -> str | None:
     if _OTHER_ARITHMETIC.search(question) or _OTHER_ARITHMETIC.search(text):
         return None
     parts = sentences(_WRAPPED.sub(" ", text))
-    last_retraction = max((n for n, part in enumerate(parts) if _CALLED_OUT.search(part)), default=-1)
+    last_retraction = max((n for n, part in enumerate(parts) if _RETRACTION.search(part)), default=-1)
     for n, sentence in enumerate(parts):
         if n <= last_retraction or "=" not in sentence or len(sentence) > LONGEST_ANSWER:
             continue
         if _NOT_ASSERTED.search(sentence) or _AMBIGUOUS_NUMBER.search(sentence):
+            continue
+        introduction = parts[n - 1] if n and parts[n - 1].endswith(":") else ""
+        if _RETRACTION.search(introduction) or _CALLED_OUT.search(" ".join(parts[n : n + 2])):
             continue
         for statement in _statements(sentence):
             value = calculate(statement.left.replace("%", "/100"))
@@ -104,8 +113,9 @@ def _statements(sentence: str) -> Iterator[_Statement]:
         if _JOINED_AFTER.match(after):
             sides[-1] = ""
         for n in range(1, len(sides)):
-            is_result = re.fullmatch(rf"-?(?:\d*\.?\d+|{_FRACTION}|\(\d+\+\d+/\d+\))%?", sides[n])
-            if is_result and re.search(r"[\d)%] ?[-+*/^(]", sides[n - 1]):
+            if (_RESULT.fullmatch(sides[n]) or n < len(sides) - 1) and re.search(
+                r"[\d)%] ?[-+*/^(]", sides[n - 1]
+            ):
                 unit = re.match(r"(?: [a-z]+)?", after)
                 yield _Statement(sides[n - 1], sides[n], quantity(f"1{unit[0] if unit else ''}").unit)
 
@@ -115,6 +125,11 @@ def _could_hold(statement: _Statement, sentence: str) -> bool:
     stated = calculate(right.removesuffix("%"))
     if stated is None:
         return True
+    if not _RESULT.fullmatch(right):
+        # In a running chain, such as `3 + 4 = 7 * 2 = 14`, the result is a part of the next calculation.
+        parts = [right[: operator.start()] for operator in re.finditer("[-+*/]", right)]
+        candidates = {*map(calculate, parts + re.findall(r"[\d.]+", right)), *_readings(right)} - {None}
+        return any(a is not None and abs(a - b) * 90 <= abs(b) for a in candidates for b in _readings(left))
     factors = {1}
     if re.search(r"(?i)%|cent|¢|pennies|\$0?\.\d", sentence):
         factors.add(100)
@@ -137,12 +152,15 @@ def _readings(expression: str) -> Iterator[Fraction]:
     for reading in {
         expression,
         re.sub(r"(?<![\d.])\d+/\d+(?![\d.])", r"(\g<0>)", expression),
-        re.sub(r"(?<![\d.])(\d+)/(\d+/\d+)", r"\1/(\2)", expression),
+        re.sub(r"(?<![\d.])(\d+) ?/ ?(\d+ ?/ ?\d+)", r"\1/(\2)", expression),
         re.sub(r"^(.+)([-+]) ?([\d.]+%)$", r"(\1)*(1\2\3)", expression),
         re.sub(r"(?<![\d.])(\d+) ?\((\d+/\d+)\)", r"(\1+\2)", expression),
         re.sub(r"\((\d+)\+(\d+/\d+)\)", r"(\1*\2)", expression),
     }:
-        for percent in (re.sub(r"([\d.]+)%", r"(\1/100)", reading), reading.replace("%", "")):
+        for percent in (
+            re.sub(r"([\d.]+)%", r"(\1/100)", reading).replace("%", "/100"),
+            reading.replace("%", ""),
+        ):
             if (value := calculate(percent)) is not None:
                 yield value
 
@@ -157,7 +175,8 @@ def _rounds_to(value: Fraction, stated: Fraction, statement: _Statement) -> bool
 
 
 def _readable(expression: str) -> str:
-    return re.sub(r"\((-?[\d.]+)\)(?=[/)])|(?<=\^)\((\d+)\)", r"\1\2", re.sub(" +", " ", expression))
+    text = re.sub(r"(?<![\d)])\(([\d.]+)\)(?!\()", r"\1", expression)
+    return re.sub(r"^\(([^()]*)\)$", r"\1", text)
 
 
 def _written(value: Fraction) -> str:

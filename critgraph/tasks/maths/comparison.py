@@ -7,13 +7,14 @@ from critgraph.tasks.maths.quantities import Quantity, quantity
 from critgraph.tasks.maths.verifier import verify
 
 _ASSIGNMENT = re.compile(r"([a-zA-Z]) ?= ?([^=]+)")
+_NEEDLESS_SPACE = re.compile(r"(?<!\d) | (?!\d)")
 _CLOCK = re.compile(r"0?(\d{1,2}:\d\d(?::\d\d)?)")
 _WORD = re.compile(r"(?<![\\a-zA-Z])(?!sin|cos|tan|cot|sec|csc|log|and)(?:[a-zA-Z]{3,}|[Nn]o\b)")
 
 
 def equal(gold: str, answer: str) -> bool | None:
     """Whether `answer` equals `gold`. `None` means that it could not be decided."""
-    if gold.replace(" ", "") == answer.replace(" ", "") and not re.search(r"\d \d", f"{gold};{answer}"):
+    if _NEEDLESS_SPACE.sub("", gold) == _NEEDLESS_SPACE.sub("", answer):
         return True
     first, second = _ASSIGNMENT.fullmatch(gold), _ASSIGNMENT.fullmatch(answer)
     if first and not re.search("[=<>]", answer):
@@ -60,7 +61,7 @@ def _formula(side: Quantity) -> str:
     """LaTeX that math-verify reads exactly: it would round decimals and drop parts joined by words."""
     if side.value is not None:
         return rf"\frac{{{side.value.numerator}}}{{{side.value.denominator}}}" + r"\%" * (side.unit == "%")
-    text = re.sub(r",? \b(?:and|or)\b ", ", ", side.text.replace(" degrees", "")).replace("%", r"\%")
+    text = re.sub(r",? \b(?:and|or)\b ", ", ", side.text).replace("%", r"\%")
     text = re.sub(r"(?<![\\a-zA-Z])(?=(?:sin|cos|tan|cot|sec|csc|log|ln)\b)", r"\\", text)
     text = re.sub(r"(\d*)\.(\d*)\\overline\{?(\d+)\}?", _repeating, text)
     return re.sub(r"(?<!\d)(\d*)\.(\d+)", lambda m: _fraction(Fraction(m[0])), text)

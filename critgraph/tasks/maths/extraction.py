@@ -48,6 +48,8 @@ def gold_answer(expected: str) -> str | None:
         return None
     if bare := bare_answer(text):
         return bare
+    if re.fullmatch(r"\d+ [a-z]+(?:,? (?:and )?\d+ [a-z]+){1,3}", text):
+        return text
     return closing_result(text)
 
 

@@ -35,6 +35,7 @@ _SYMBOLS = str.maketrans(
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
+        (r"\\{1,4}%| ?\bper ?cent\b", "%"),
         (r"\\\\", r" \\\\ "),
         (r"(?<!\\)\\[()\[\]]|\\?[$€£¥₹]|`|\\(?:left|right|displaystyle|[Bb]igg?[lr]?)(?![a-zA-Z])", ""),
         (r"(?<=[\d)])\*\*(?=[\d(])|(?<=\b[a-z])\*\*(?=\d)", "^"),
@@ -46,10 +47,10 @@ _REWRITES = [
         (r"\\(?:text(?:bf|it|rm|normal)?|mbox|mathrm) ?\{([^{}]*)\}", r" \1"),
         (r"\\(?:mathbf|boldsymbol|bm) ?\{([^{}]*)\}", r"\1"),
         (r"\^ ?(?:\\circ|\{ ?\\circ ?\})|°|\\degree", " degrees "),
-        (r"\\%| ?\bper ?cent\b", "%"),
         (r"\s+", " "),
+        (r"(?i)^ ?(?:\\approx|≈|approximately|about|exactly|therefore|thus|indeed),? ?(?![a-z])", ""),
         (r"(?<![\\a-zA-Z])(sqrt|pi)(?![a-zA-Z])", r"\\\1"),
-        (r"\\sqrt ?\(([^()]*)\)", r"\\sqrt{\1}"),
+        *[(r"\\sqrt ?\(((?:[^()]|\([^()]*\))*)\)", r"\\sqrt{\1}")] * 2,
         (r"\\sqrt ?(\d+|[a-z])", r"\\sqrt{\1}"),
         (r"\\frac ?(\w)", r"\\frac{\1}"),
         (r"(\\frac ?\{[^{}]*\}) ?(\w)", r"\1{\2}"),

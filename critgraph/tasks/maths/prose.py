@@ -5,10 +5,14 @@ import re
 from critgraph.tasks.maths.latex import LONGEST_ANSWER, tidy
 from critgraph.tasks.maths.quantities import NUMBER, SCALE, SPELLED, quantity
 
-_BREAK = re.compile(r"\n|(?<=[.!?]) +(?=[A-Z])|(?<=[.!?]\*\*) ")
+_BREAK = re.compile(r"\n|(?<=[.!?]) +(?=[A-Z\\])|(?<=[.!?]\*\*) ")
 _DOUBT = re.compile(
-    r"(?i)\?|n['\u2019]t\b|\b(?:not|cannot|unable|sorry|unsure|maybe|perhaps|might|either|wait|hmm+|try|"
+    r"(?i)\?|\b(?:cannot|unable|sorry|unsure|maybe|perhaps|might|either|wait|hmm+|try|"
     r"guess|suppose|wrong|incorrect|impossible|let)\b"
+)
+_NEGATION = re.compile(r"(?i)n['\u2019]t\b|\bnot\b")
+_DENIAL = re.compile(
+    r"(?i)(?:n['\u2019]t|\bnot) (?:\W?\d|equal|true|right|correct|possible|valid|hold|work|sure|the answer)"
 )
 _WORK_AHEAD = re.compile(
     r"(?i)\W*(?:\d+[.)] )?(?:step|first|next|then|now,? (?:we|I)|given|we know|find|compute|calculate|solve|"
@@ -37,14 +41,14 @@ def is_value(text: str) -> bool:
     formula = re.sub(
         r"\\(?:begin|end)\{\w+\}|\\[a-zA-Z]+|\b(?:and|or|sin|cos|tan|log)\b", "0", quantity(text).text
     )
-    if re.search(r"[a-zA-Z]{4}|(?<![\w^])[a-zA-Z]{2,3}(?: [a-zA-Z\d]|$)|\?|[=*/(^]$", formula):
+    if re.search(r"[a-zA-Z]{4}|(?<![\w^])[a-zA-Z]{2,3}(?: [a-zA-Z\d]|$)|\?|[-+=*/(^]$", formula):
         return False
     return bool(re.search(r"\d|[a-z] ?[-+^/=] ?[a-z]|^\(?[a-zA-Z]\)?$", formula))
 
 
 def doubts(sentence: str) -> bool:
     """Whether `sentence` asks, denies or hedges."""
-    return bool(_DOUBT.search(sentence))
+    return bool(_DOUBT.search(sentence) or (_DENIAL if "=" in sentence else _NEGATION).search(sentence))
 
 
 def closing_result(text: str) -> str | None:
@@ -61,9 +65,9 @@ def closing_result(text: str) -> str | None:
 
 def stated_result(sentence: str) -> str | None:
     """The result in `sentence`, tidy, if it plainly states exactly one."""
-    if doubts(sentence) or sentence.endswith((":", ",", "...")):
+    if doubts(sentence) or sentence.endswith((*":,+-/=(", " *", "...")):
         return None
-    text = tidy(sentence)
+    text = re.split(r"\brounds? (?:up |down )?to |(?<=\d) ?(?:\\approx|≈) ?", tidy(sentence))[-1]
     if "=" in text:
         return _right_side(text)
     if is_value(text):
@@ -104,5 +108,10 @@ def _right_side(text: str) -> str | None:
     # An equation that still has its unknown on the left is a step, not a result.
     if "=" not in left and re.search(r"\d[a-z]\b(?! ?\d)|\b[a-wyz] ?[-+^]|\bx ?[-+^]", left):
         return None
-    value = leading_value(right.strip())
+    first = re.match(
+        rf"-?(?:{NUMBER})%?(?= [a-z]{{3,}} [a-z]+|/[a-z]{{3}})(?!.* (?:or|plus|minus|times) )", right.strip()
+    )
+    value = leading_value(right.strip()) or (first and first[0])
+    if value and value.isalpha():
+        return None
     return value if value and not re.search(r"\d ?(?:[+*]|\\times|- ) ?\d", value) else None

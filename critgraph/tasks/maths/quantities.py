@@ -51,6 +51,7 @@ def quantity(text: str) -> Quantity:
     text = re.sub(rf"(?i)^(minus |negative )?({SPELLED})", _in_digits, text)
     if based := re.fullmatch(r"(\d+) ?_ ?\{? ?(\d+)\}?", text):
         return Quantity(text, Fraction(based[1]), f"_{based[2]}")
+    text = re.sub(r" degrees ?(?=[^ a-zA-Z]|and |or )", " ", text).replace(" ,", ",")
     text, words = _split_unit(re.sub(r"^(-?\d+)(?:st|nd|rd|th)\b", r"\1", text))
     unit = "%" if text.endswith("%") else ""
     value = number(text.removesuffix("%").strip())
@@ -97,7 +98,8 @@ def _split_unit(text: str) -> tuple[str, list[str]]:
     # `2m` and `2 xy` are algebra; `2 m`, `2cm` and `2 apples` are not.
     is_unit = (known or len(words[0]) > 2 or words[0] in ("sq", "of")) if spaced else known and words[0][1:]
     if is_unit or (spaced and len(words) > 1 and len(words[1]) > 2):
-        return text[: tail.start()], words
+        # A list may give the unit after each of its parts.
+        return re.sub(rf" {re.escape(tail[1])}\b ?(?=,| and| or)", " ", text[: tail.start()]), words
     return text, []
 
 

@@ -8,6 +8,7 @@ from critgraph.tasks.maths.prose import sentences
 from critgraph.tasks.maths.quantities import plain
 
 _ANNOTATION = re.compile(r"<<[^<>\n]*=[^<>\n]*>>")
+_CALCULATION = re.compile(r"(?:\d ?(?:[-+*/x]|\\times|\\cdot|\\div) ?\$?\d+|\d\}\{\d+\}) ?= ?\W{0,2}\d")
 _DRAWING = re.compile(r"\[asy\](?:(?!\[asy\]).)*?\[/asy\]", re.DOTALL)
 
 
@@ -36,10 +37,6 @@ def _shows_work(text: str) -> bool:
         return not bare_answer(text)
     for box in reversed(list(boxes(text))):
         text = f"{text[: box.start]}0{text[box.end :]}"
-    if (
-        re.search(r"[-+*/^x] ?\W?\d[^=]{0,80}=|(?:\\[a-z]+|\})[^=]{0,80}=", text)
-        and re.search(r"= ?\W{0,2}\d+\b(?![a-z])", text)
-        and not re.match(r"\W*-?\d*[a-z]\b ?[-+^=]", text)
-    ):
+    if _CALCULATION.search(text):
         return True
-    return not bare_answer(text) and len(re.findall(r"\d+", text)) > 1
+    return not bare_answer(text) and (len(re.findall(r"\d+", text)) > 1 or len(text.split()) > 15)

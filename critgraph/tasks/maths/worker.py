@@ -25,6 +25,18 @@ def _is_number(expression: Any) -> bool:
     return isinstance(expression, sympy.Expr) and bool(expression.is_number)
 
 
+def _far_apart(first: Any, second: Any) -> bool:
+    """Compare numbers by their ratio. math-verify's tolerance is absolute, so all tiny numbers pass."""
+    import sympy
+
+    if type(first) is type(second) and isinstance(first, sympy.Tuple | sympy.Interval):
+        return any(map(_far_apart, first.args, second.args))
+    if not all(_is_number(side) and not side.has(sympy.UnevaluatedExpr) for side in (first, second)):
+        return False
+    a, b = first.evalf(50), second.evalf(50)
+    return bool(a.is_finite and b.is_finite and a != 0 != b and abs((a / b - 1).evalf()) > 1e-12)
+
+
 def _equal(gold: Any, answer: Any) -> bool:
     import math_verify
     import sympy
@@ -34,17 +46,8 @@ def _equal(gold: Any, answer: Any) -> bool:
         sides = [side for equation in answer.atoms(sympy.Eq) for side in equation.args]
         if not all(_equal(gold, side) for side in sides if _is_number(side)):
             return False
-    if _is_number(gold) and _is_number(answer) and not (gold - answer).has(sympy.UnevaluatedExpr):
-        # Its tolerance is absolute, which makes all tiny numbers equal.
-        a, b = gold.evalf(50), answer.evalf(50)
-        if (
-            a.is_finite
-            and b.is_finite
-            and a != 0 != b
-            and abs((a / b - 1).evalf()) > 1e-12
-            and abs(a) + abs(b) > 0
-        ):
-            return False
+    if _far_apart(gold, answer):
+        return False
     return bool(
         math_verify.verify(
             gold,
