@@ -3,7 +3,7 @@
 from critgraph.tasks.base import Task
 from critgraph.tasks.maths.arithmetic import first_slip
 from critgraph.tasks.maths.comparison import equal
-from critgraph.tasks.maths.extraction import bare_answer, final_answer, gold_answer
+from critgraph.tasks.maths.extraction import bare_answer, final_answer, gold_answer, without_label
 from critgraph.tasks.maths.quantities import plain
 from critgraph.tasks.maths.solutions import without_annotations, worked_solution
 from critgraph.thinking import split_thinking
@@ -21,7 +21,7 @@ class Math(Task):
     def extract(self, text: str) -> str | None:
         """The last final answer outside the model's thinking, without markup or unit."""
         answer = final_answer(text)
-        return plain(answer) if answer else None
+        return plain(without_label(answer)) if answer else None
 
     def grade(self, text: str, expected: str) -> bool | None:
         """Whether `text` gives the answer in `expected`, which may be bare or a whole solution."""

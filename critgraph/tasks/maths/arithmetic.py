@@ -28,7 +28,7 @@ _NOT_ASSERTED = re.compile(r"(?i)\?|\b(?:if|whether|suppose|not|claims?|remainde
 _AMBIGUOUS_NUMBER = re.compile(r"(?<![\d.,}!])0\d|\d, \d{3}\b| \. \d")
 _WRAPPED = re.compile(
     r"(?:(?<=[-+/])|(?<= \*)|(?<=\\cdot)|(?<=\\times)) ?\n(?![-*•] |\d+[.)] )"
-    r"|\n(?= {0,9}(?:\+|\\cdot|\\times))"
+    r"|\n(?= {0,9}(?:\+|\\cdot|\\times))|(?<=\})\n(?=\\frac)"
 )
 _OPERATOR_WORD = (
     "of|times|plus|minus|by|over|twice|half|double|triple|than|or|sqrt|root|log|sin|cos|tan|"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from critgraph.tasks.maths.calculator import calculate
 from critgraph.tasks.maths.latex import LONGEST_ANSWER, boxes, tidy
 from critgraph.tasks.maths.prose import (
     closing_result,
@@ -12,6 +13,7 @@ from critgraph.tasks.maths.prose import (
     sentences,
     stated_result,
 )
+from critgraph.tasks.maths.quantities import quantity
 from critgraph.thinking import split_thinking
 
 _MARKER = re.compile(
@@ -94,8 +96,24 @@ def _boxed(text: str) -> Iterator[tuple[int, str]]:
         gap = text[end : box.start]
         if len(gap) > 40 or not _BETWEEN_PARTS.fullmatch(tidy(f"<{gap}>")[1:-1].strip()):
             parts = []
-        parts, end = [*parts, answer], box.end
+        parts, end = [*parts, _without_prose(answer)], box.end
         yield end, ", ".join(dict.fromkeys(parts))
+
+
+def _without_prose(answer: str) -> str:
+    """The value in a box that holds a whole phrase, such as `Ann earns 18 dollars`."""
+    if len(re.findall(r"(?<!\S)[a-zA-Z]{2,}", answer)) < 3 or re.search(r"\b(?:than|least|most)\b", answer):
+        return answer
+    return leading_value(answer) or stated_result(answer) or answer
+
+
+def without_label(answer: str) -> str:
+    """`5` for `x = 5`, `Total = 5` or a true `2 + 3 = 5`."""
+    left, _, right = (side.strip() for side in answer.partition("="))
+    value = quantity(right).value
+    if value is not None and (re.fullmatch(r"[a-zA-Z ]+", left) or calculate(left) == value):
+        return right
+    return answer
 
 
 def _json_value(rest: str) -> str | None:
@@ -115,9 +133,8 @@ def _after_hashes(rest: str) -> str | None:
     """GSM8K's marker is also a Markdown heading, which has text under it."""
     line, _, below = rest.strip().partition("\n")
     answer = bare_answer(line)
-    if answer and re.search(r"[a-zA-Z]{3}", answer) and (below or re.match(r"\d+\. |(?i:step)", answer)):
-        return None
-    return answer
+    is_heading = re.match(r"\d+[.)] |(?i:step)", line) or (below and re.search(r"[A-Z][a-z]{2}", line))
+    return None if is_heading else answer
 
 
 def _after_phrase(rest: str, *, final: bool) -> tuple[str | None, bool]:
