@@ -1,0 +1,47 @@
+"""Make a LangGraph agent stop repeating mistakes, without fine-tuning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from critgraph.bank import CritBank, Lesson
+    from critgraph.config import load_config
+    from critgraph.errors import CritGraphError
+    from critgraph.graph import create_graph
+    from critgraph.learning.build import build_bank
+    from critgraph.models.assignment import Models
+    from critgraph.models.endpoints import endpoint
+
+__all__ = [
+    "CritBank",
+    "CritGraphError",
+    "Lesson",
+    "Models",
+    "build_bank",
+    "create_graph",
+    "endpoint",
+    "load_config",
+]
+
+# Loaded on first use: LangGraph and the OpenAI client take seconds to import.
+_HOMES = {
+    "CritBank": "bank",
+    "CritGraphError": "errors",
+    "Lesson": "bank",
+    "Models": "models.assignment",
+    "build_bank": "learning.build",
+    "create_graph": "graph",
+    "endpoint": "models.endpoints",
+    "load_config": "config",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'critgraph' has no attribute {name!r}")
+        return getattr(import_module(f"critgraph.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

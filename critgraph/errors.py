@@ -20,6 +20,9 @@ class ServeError(CritGraphError):
 class StageError(CritGraphError):
     """A model call failed. The message names the stage, the model, its URL and the fix."""
 
+    status: int | None = None
+    """The HTTP status, if the server sent one."""
+
 
 class PromptTooLongError(StageError):
     """The prompt and the output limit together exceed the model's context."""

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from critgraph.errors import InputError
 
+STARTER = "starter:"
+"""The prefix by which a ready bank is named where a location is expected."""
+
 
 def ready_file(kind: str, name: str) -> Path:
     """The file of the ready bank (`kind="banks"`) or list of modes (`"modes"`) called `name`."""

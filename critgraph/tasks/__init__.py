@@ -1,0 +1,9 @@
+"""Tasks: what differs between domains."""
+
+from critgraph.tasks.base import Task
+from critgraph.tasks.math import Math
+from critgraph.tasks.text import Text
+
+TASKS: dict[str, type[Task]] = {"math": Math, "text": Text}
+
+__all__ = ["TASKS", "Math", "Task", "Text"]

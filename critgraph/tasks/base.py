@@ -18,6 +18,9 @@ class Task(ABC):
     ready_modes: str | None = None
     """The name of the ready list of modes that a build uses when it is given none."""
 
+    needs_judge: bool = False
+    """Whether a build asks its labeller about the answers that `grade` leaves open."""
+
     @abstractmethod
     def grade(self, text: str, expected: str) -> bool | None:
         """Whether `text` gives the gold answer. `None` means that it could not be graded."""

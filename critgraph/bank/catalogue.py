@@ -1,0 +1,64 @@
+"""A light view of every lesson, for counting and for selecting by mode."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from critgraph.bank.lesson import Lesson
+
+
+class Card(NamedTuple):
+    """A lesson without its text."""
+
+    id: str
+    modes: Sequence[str]
+    scope: str | None
+    status: str
+    source_model: str | None
+    created_at: str
+
+    @classmethod
+    def of(cls, lesson: Lesson) -> "Card":
+        time = lesson.created_at.isoformat()
+        return cls(lesson.id, lesson.modes, lesson.scope, lesson.status, lesson.source_model, time)
+
+
+class View:
+    """The active lessons that one reader may be shown."""
+
+    def __init__(self, cards: Iterable[Card]) -> None:
+        self.cards = {card.id: card for card in cards}
+
+    @cached_property
+    def profile(self) -> dict[str, int]:
+        """How many lessons carry each mode, commonest first."""
+        counts = Counter(mode for card in self.cards.values() for mode in card.modes)
+        return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+    @cached_property
+    def by_modes(self) -> dict[frozenset[str], list[str]]:
+        """Lesson ids in order, grouped by their set of modes."""
+        groups: dict[frozenset[str], list[str]] = {}
+        for id_ in sorted(self.cards):
+            groups.setdefault(frozenset(self.cards[id_].modes), []).append(id_)
+        return groups
+
+
+class Catalogue:
+    """The cards of a bank at one moment. A write makes a new catalogue."""
+
+    def __init__(self, cards: Mapping[str, Card]) -> None:
+        self.cards = cards
+        self.view: Callable[[str | None, frozenset[str] | None], View] = lru_cache(64)(self._view)
+
+    @cached_property
+    def active(self) -> dict[str, Card]:
+        return {id_: card for id_, card in self.cards.items() if card.status == "active"}
+
+    def _view(self, scope: str | None, source_models: frozenset[str] | None) -> View:
+        return View(
+            card
+            for card in self.active.values()
+            if card.scope in (None, scope) and (source_models is None or card.source_model in source_models)
+        )

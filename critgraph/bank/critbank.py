@@ -1,0 +1,317 @@
+"""The bank."""
+
+import os
+import uuid
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from langchain_core.embeddings import Embeddings
+
+from critgraph.bank.catalogue import Card, View
+from critgraph.bank.embedding import MiniLM, embedder_name
+from critgraph.bank.files import read_lessons
+from critgraph.bank.folder import FolderStore
+from critgraph.bank.index import memory_client
+from critgraph.bank.lesson import Lesson, checked_scope
+from critgraph.bank.selection import cover_modes, most_alike
+from critgraph.bank.server import ServerStore
+from critgraph.bank.store import Store, Vector, batches
+from critgraph.errors import BankError, CritGraphError, InputError
+from critgraph.ready import STARTER, ready_file, ready_modes
+from critgraph.validation import at_least, shown_url
+
+FORMAT = 1
+MIN_SIMILARITY = 0.25
+_PROBE = "A bank recognises its embedder by the vector of this sentence."
+_SPARE_CANDIDATES = 20
+
+
+class CritBank:
+    """Lessons, searchable by likeness and by mode.
+
+    A read with a `scope` sees that scope's lessons and the shared ones. A read without sees only
+    the shared. `len`, iteration, `get` and `remove` are for the bank's owner, and reach every lesson.
+
+    Args:
+        location: A folder, a Chroma server's URL with an optional `/name`, or `starter:NAME`.
+        embedder: Any LangChain `Embeddings`. A bank refuses any but the one that it was filled with.
+        min_similarity: The cosine similarity below which a lesson counts as unrelated.
+        client: Your own Chroma client, for a server that needs a login. `location` is then the name.
+        create: Whether to make the bank if it does not exist.
+    """
+
+    def __init__(
+        self,
+        location: str | os.PathLike[str],
+        *,
+        embedder: Embeddings | None = None,
+        min_similarity: float = MIN_SIMILARITY,
+        client: Any = None,
+        create: bool = True,
+    ) -> None:
+        place = os.fspath(location)
+        remote = place.lower().startswith(("http://", "https://"))
+        if not place.strip() or ("://" in place and not remote):
+            raise InputError("A bank's location is a folder, an http(s) URL or starter:NAME.")
+        self.location = shown_url(place) if remote else place
+        self.min_similarity = min_similarity
+        self.folder: Path | None = None
+        self._embedder = embedder or MiniLM()
+        self._embedder_checked = self._read_only = False
+        starter = place.removeprefix(STARTER) if place.startswith(STARTER) else None
+        self._store: Store
+        with self._failing_to("open"):
+            if client is not None or starter is not None:
+                name = place if starter is None else uuid.uuid4().hex
+                self._store = ServerStore(client or memory_client(), name, create=create or bool(starter))
+            elif remote:
+                self._store = ServerStore.at(place, create=create)
+            else:
+                self.folder = Path(place).expanduser().resolve()
+                self._store = FolderStore(self.folder, create=create)
+            settings = self._remember({"format": FORMAT, "uid": uuid.uuid4().hex})
+        if settings["format"] != FORMAT:
+            raise BankError(
+                f"The bank at {self.location} has format {settings['format']}, and this version of "
+                f"critgraph reads format {FORMAT}. Upgrade critgraph."
+            )
+        self.uid: str = settings["uid"]
+        if embedder is not None and "embedder" in settings:
+            self._embed([])
+        if starter is not None:
+            self.import_file(place)
+            self._read_only = True
+
+    @classmethod
+    def starter(cls, name: str) -> Self:
+        """A ready bank, read-only and in memory. `import_file("starter:math")` copies one into yours."""
+        return cls(STARTER + name)
+
+    def add(
+        self,
+        question: str,
+        mistake: str,
+        critique: str,
+        modes: Sequence[str] = (),
+        correction: str | None = None,
+        scope: str | None = None,
+        **fields: Any,
+    ) -> Lesson:
+        """Store a lesson, merging it into an earlier report of the same mistake, and return it.
+
+        `fields` are a `Lesson`'s others: `history`, `status`, `source_model` and `labelled_by`.
+        """
+        fields |= {"question": question, "mistake": mistake, "critique": critique, "correction": correction}
+        fields |= {"modes": [modes] if isinstance(modes, str) else modes, "scope": checked_scope(scope)}
+        return self.add_many([Lesson.parse(fields, "The lesson")])[0]
+
+    def add_many(self, lessons: Iterable[Lesson], *, replacing: Collection[str] = ()) -> list[Lesson]:
+        """Store lessons. Those whose ids are in `replacing` overwrite the stored ones instead of merging."""
+        # Checked again, since a copy with changed fields still has the id of its original.
+        incoming = [Lesson.parse(dict(lesson), "The lesson") for lesson in lessons]
+
+        def combine(stored: Mapping[str, Lesson]) -> dict[str, Lesson]:
+            kept = {id_: lesson for id_, lesson in stored.items() if id_ not in replacing}
+            for lesson in incoming:
+                kept[lesson.id] = kept[lesson.id].merged(lesson) if lesson.id in kept else lesson
+            return kept
+
+        with self._writing():
+            texts = {lesson.id: lesson.search_text() for lesson in incoming}
+            vectors = self._embed(set(texts.values()))
+            if not incoming:
+                return []
+            written = self._store.put({id_: vectors[text] for id_, text in texts.items()}, combine)
+        return [written[id_] for id_ in texts]
+
+    def import_file(self, path: str | os.PathLike[str], *, scope: str | None = None) -> list[Lesson]:
+        """Add the lessons of a JSON Lines, JSON, CSV or TSV file, or of `starter:NAME`.
+
+        One bad row stops the import before anything is written. A row that states its own id, as
+        exported rows do, replaces the stored lesson. `scope` goes to rows that have none.
+        """
+        source = os.fspath(path)
+        name = source.removeprefix(STARTER) if source.startswith(STARTER) else None
+        file = Path(source) if name is None else ready_file("banks", name)
+        lessons, stated = read_lessons(file, checked_scope(scope))
+        written = self.add_many(lessons, replacing=stated)
+        if name:
+            self.describe_modes(ready_modes(name), scope=scope)
+        return written
+
+    def remove(self, *ids: str) -> None:
+        """Delete lessons. If any id is unknown, none is deleted."""
+        with self._writing():
+            self._require(ids)
+            self._store.delete(ids)
+
+    def get(self, id: str) -> Lesson:
+        """The lesson with this id."""
+        with self._failing_to("read"):
+            return self._require([id])[id]
+
+    def search(
+        self, question: str, k: int = 3, scope: str | None = None, *, modes: Collection[str] = ()
+    ) -> list[Lesson]:
+        """Up to `k` active lessons on like questions, best first, preferring those that carry `modes`."""
+        at_least(0, k=k)
+        if not (k and question.strip() and self._view(scope).cards):
+            return []
+        with self._failing_to("search"):
+            found = self._store.nearest(self._embed([question])[question], 2 * k + _SPARE_CANDIDATES, scope)
+            related = self._shown([id_ for id_ in found if found[id_] >= self.min_similarity], scope)
+        return most_alike([(lesson, found[lesson.id]) for lesson in related], modes, k)
+
+    def select(
+        self,
+        modes: Collection[str],
+        k: int = 5,
+        scope: str | None = None,
+        *,
+        source_models: Collection[str] | None = None,
+    ) -> list[Lesson]:
+        """Up to `k` active lessons that cover `modes`, by CritICL's algorithm."""
+        at_least(0, k=k)
+        with self._failing_to("read"):
+            return self._shown(cover_modes(self._view(scope, source_models).by_modes, modes, k), scope)
+
+    def profile(self, scope: str | None = None, *, source_models: Collection[str] | None = None) -> dict[str, int]:
+        """How many active lessons carry each mode, commonest first."""
+        return dict(self._view(scope, source_models).profile)
+
+    def modes(self, scope: str | None = None) -> dict[str, str]:
+        """The modes that active lessons carry, commonest first, each with its description or `""`."""
+        with self._failing_to("read"):
+            settings = self._store.settings()
+        return {
+            name: settings.get(_mode_key(name, scope)) or settings.get(_mode_key(name, None), "")
+            for name in self.profile(scope)
+        }
+
+    def describe_modes(self, descriptions: Mapping[str, str], *, scope: str | None = None) -> None:
+        """Record a one-line description for each mode named."""
+        lines = {_mode_key(name, scope): " ".join(text.split()) for name, text in descriptions.items() if text}
+        with self._writing():
+            self._store.set_settings(lines, replace=True)
+
+    def stats(self) -> dict[str, Any]:
+        """The format, the embedder and counts over every lesson."""
+        with self._failing_to("read"):
+            settings, cards = self._store.settings(), self._cards()
+        return {
+            "format": settings["format"],
+            "embedder": settings.get("embedder", {}).get("name"),
+            "lessons": len(cards),
+            "pending": sum(card.status == "pending" for card in cards),
+            "shared": sum(card.scope is None for card in cards),
+            "scopes": _tally(card.scope for card in cards),
+            "source_models": _tally(card.source_model for card in cards),
+            "modes": _tally(mode for card in cards for mode in card.modes),
+        }
+
+    def close(self) -> None:
+        """Let another process take over a folder's index. The bank can still be used."""
+        self._store.close()
+
+    def __len__(self) -> int:
+        return len(self._cards())
+
+    def __iter__(self) -> Iterator[Lesson]:
+        """Every lesson, oldest first."""
+        for cards in batches(sorted(self._cards(), key=lambda card: (card.created_at, card.id))):
+            with self._failing_to("read"):
+                found = self._store.get([card.id for card in cards])
+            yield from (found[card.id] for card in cards if card.id in found)
+
+    def __repr__(self) -> str:
+        return f"CritBank({self.location!r})"
+
+    def _cards(self) -> Collection[Card]:
+        with self._failing_to("read"):
+            return self._store.catalogue().cards.values()
+
+    def _view(self, scope: str | None, source_models: Collection[str] | None = None) -> View:
+        sources = None if source_models is None else frozenset(source_models)
+        with self._failing_to("read"):
+            return self._store.catalogue().view(checked_scope(scope), sources)
+
+    def _shown(self, ids: Sequence[str], scope: str | None) -> list[Lesson]:
+        """The lessons in order, less any that another writer has just removed or withdrawn."""
+        found = self._store.get(ids)
+        lessons = (found[id_] for id_ in ids if id_ in found)
+        return [lesson for lesson in lessons if lesson.status == "active" and lesson.scope in (None, scope)]
+
+    def _require(self, ids: Collection[str]) -> dict[str, Lesson]:
+        found = self._store.get(set(ids))
+        if missing := [str(id_) for id_ in ids if id_ not in found]:
+            raise InputError(f"The bank at {self.location} has no lesson {', '.join(missing)}.")
+        return found
+
+    def _remember(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Store the settings that are not there yet, and return all. Of two racing writers the first wins."""
+        settings = self._store.settings()
+        if values.keys() <= settings.keys() or settings.get("format", FORMAT) != FORMAT:
+            return settings
+        self._store.set_settings(values, replace=False)
+        return self._store.settings()
+
+    def _embed(self, texts: Collection[str]) -> dict[str, Vector]:
+        """Unit vectors. Questions are compared with questions, so both sides are embedded alike."""
+        with self._failing_to("embed text for"):
+            if not self._embedder_checked:
+                self._check_embedder()
+            return {
+                text: _unit(vector)
+                for batch in batches(texts)
+                for text, vector in zip(batch, self._embedder.embed_documents(list(batch)), strict=True)
+            }
+
+    def _check_embedder(self) -> None:
+        """Names miss a model swapped behind the same class, so the vector of one sentence is compared."""
+        name, probe = embedder_name(self._embedder), _unit(self._embedder.embed_documents([_PROBE])[0])
+        known = self._remember({"embedder": {"name": name, "probe": probe.tolist()}})["embedder"]
+        if len(known["probe"]) != len(probe) or float(probe @ _unit(known["probe"])) < 0.99:
+            raise BankError(
+                f"The bank at {self.location} was filled with the embedder {known['name']}, and {name} gives "
+                "different vectors. Open it with its own embedder, or export it and import into a new bank."
+            )
+        self._embedder_checked = True
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        if self._read_only:
+            raise BankError(
+                f"{self.location} is read-only. To change it, copy it into a bank of your own: "
+                f"CritBank(folder).import_file({self.location!r})."
+            )
+        with self._failing_to("write to"):
+            yield
+
+    @contextmanager
+    def _failing_to(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except CritGraphError:
+            raise
+        except Exception as error:
+            cause = str(error).rstrip(".") or type(error).__name__
+            raise BankError(f"Could not {verb} the bank at {self.location}: {cause}.") from error
+
+
+def _unit(vector: Sequence[float]) -> Vector:
+    array = np.asarray(vector, np.float32)
+    if not np.isfinite(array).all():
+        raise ValueError("the embedder returned a vector that is not finite")
+    return array / (np.linalg.norm(array) or np.float32(1))
+
+
+def _mode_key(name: str, scope: str | None) -> str:
+    return f"mode:{name}" if scope is None else f"scoped-mode:{len(scope)}:{scope}:{name}"
+
+
+def _tally(names: Iterable[str | None]) -> dict[str, int]:
+    return dict(Counter(filter(None, names)).most_common())

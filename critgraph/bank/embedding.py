@@ -1,0 +1,85 @@
+"""The default embedder: all-MiniLM-L6-v2 in ONNX, without torch."""
+
+import os
+import threading
+from functools import cache
+from typing import Any
+
+import numpy as np
+from langchain_core.embeddings import Embeddings
+
+from critgraph.errors import BankError
+
+_WINDOW = 254  # tokens that the model was trained on, less its two markers
+_MOST_WINDOWS = 8
+_BATCH = 16
+_loading = threading.Lock()
+
+
+class MiniLM(Embeddings):
+    """Downloads 90 MB from huggingface.co on first use.
+
+    A long text is the mean of up to eight windows, from its start and its end, so that
+    questions behind one long preamble still differ.
+    """
+
+    model = "Xenova/all-MiniLM-L6-v2"
+
+    def embed_query(self, text: str) -> list[float]:
+        return self.embed_documents([text])[0]
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        with _loading:
+            tokenizer, session = _load(self.model)
+        start, end = tokenizer.token_to_id("[CLS]"), tokenizer.token_to_id("[SEP]")
+        windows = [
+            (owner, [start, *window, end])
+            for owner, text in enumerate(texts)
+            for window in _windows(tokenizer.encode(text, add_special_tokens=False).ids)
+        ]
+        windows.sort(key=lambda window: len(window[1]))
+        sums = np.zeros((len(texts), 384), np.float32)
+        for first in range(0, len(windows), _BATCH):
+            owners, rows = zip(*windows[first : first + _BATCH], strict=True)
+            ids = np.array([row + [0] * (len(rows[-1]) - len(row)) for row in rows], np.int64)
+            mask = (ids != 0).astype(np.int64)
+            feed = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+            np.add.at(sums, list(owners), (session.run(None, feed)[0] * mask[:, :, None]).sum(axis=1))
+        vectors: list[list[float]] = (sums / np.linalg.norm(sums, axis=1, keepdims=True)).tolist()
+        return vectors
+
+
+def embedder_name(embedder: Embeddings) -> str:
+    """What a bank records of its embedder."""
+    return str(getattr(embedder, "model", None) or getattr(embedder, "model_name", type(embedder).__name__))
+
+
+def _windows(ids: list[int]) -> list[list[int]]:
+    half = _WINDOW * _MOST_WINDOWS // 2
+    kept = ids if len(ids) <= 2 * half else ids[:half] + ids[-half:]
+    return [kept[first : first + _WINDOW] for first in range(0, len(kept), _WINDOW)] or [[]]
+
+
+@cache
+def _load(repository: str) -> tuple[Any, Any]:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from tokenizers import Tokenizer
+
+    def fetch(name: str) -> str:
+        cached = try_to_load_from_cache(repository, name)
+        try:
+            return cached if isinstance(cached, str) else hf_hub_download(repository, name)
+        except Exception as error:
+            raise BankError(
+                f"The embedder {repository} could not be downloaded from huggingface.co ({error}). "
+                "Connect once, or give the bank your own embedder."
+            ) from error
+
+    tokenizer = Tokenizer.from_file(fetch("tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return tokenizer, onnxruntime.InferenceSession(fetch("onnx/model.onnx"), options, ["CPUExecutionProvider"])

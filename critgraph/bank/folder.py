@@ -1,0 +1,127 @@
+"""A bank in a folder: SQLite is the record, and Chroma an index that can be rebuilt from it."""
+
+import json
+import sqlite3
+import threading
+import uuid
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from critgraph.bank.catalogue import Card, Catalogue
+from critgraph.bank.index import Index
+from critgraph.bank.lesson import Lesson
+from critgraph.bank.sqlite import transaction
+from critgraph.bank.store import Combine, Vector
+
+RECORD = "lessons.sqlite"
+_TABLES = (
+    "settings (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "lessons (serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, "
+    "card TEXT NOT NULL, lesson TEXT NOT NULL, vector BLOB NOT NULL)",
+)
+
+
+class FolderStore:
+    """Safe for several threads and processes. A write that returns is on disk."""
+
+    def __init__(self, folder: Path, *, create: bool) -> None:
+        self._path = folder / RECORD
+        if not create and not self._path.is_file():
+            raise FileNotFoundError("there is no bank there. Adding, importing or building makes one")
+        folder.mkdir(parents=True, exist_ok=True)
+        with transaction(self._path) as db:
+            new = not db.execute("SELECT 1 FROM sqlite_master").fetchone()
+        if new:
+            with transaction(self._path, write=True) as db:
+                for table in _TABLES:
+                    db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+        self._index = Index(folder / "chroma-index", self.catalogue, self._vectors)
+        self._reading = threading.Lock()
+        self._revision: object = None
+        self._serial = 0
+        self._catalogue = Catalogue({})
+
+    def settings(self) -> dict[str, Any]:
+        with transaction(self._path) as db:
+            return {key: json.loads(value) for key, value in db.execute("SELECT key, value FROM settings")}
+
+    def set_settings(self, values: Mapping[str, Any], *, replace: bool) -> None:
+        with transaction(self._path, write=True) as db:
+            _set(db, values, replace=replace)
+
+    def catalogue(self) -> Catalogue:
+        with self._reading, transaction(self._path) as db:
+            revision = db.execute("SELECT value FROM settings WHERE key = 'revision'").fetchone()
+            if revision != self._revision:
+                cards = {**self._catalogue.cards, **_cards(db, after=self._serial)}
+                count, serial = db.execute(
+                    "SELECT (SELECT count(*) FROM lessons), (SELECT coalesce(max(serial), 0) FROM lessons)"
+                ).fetchone()
+                only_additions = len(cards) == count and serial > self._serial
+                self._catalogue = Catalogue(cards if only_additions else _cards(db, after=0))
+                self._revision, self._serial = revision, serial
+            return self._catalogue
+
+    def get(self, ids: Collection[str]) -> dict[str, Lesson]:
+        with transaction(self._path) as db:
+            return _lessons(db, ids)
+
+    def put(self, vectors: Mapping[str, Vector], combine: Combine) -> Mapping[str, Lesson]:
+        with transaction(self._path, write=True) as db:
+            lessons = combine(_lessons(db, vectors))
+            rows = (
+                (id_, json.dumps(Card.of(lesson)), lesson.model_dump_json(), vectors[id_].astype("<f4").tobytes())
+                for id_, lesson in lessons.items()
+            )
+            db.executemany("REPLACE INTO lessons (id, card, lesson, vector) VALUES (?, ?, ?, ?)", rows)
+            _mark_change(db)
+        self._update_index()
+        return lessons
+
+    def delete(self, ids: Collection[str]) -> None:
+        with transaction(self._path, write=True) as db:
+            db.executemany("DELETE FROM lessons WHERE id = ?", ((id_,) for id_ in ids))
+            _mark_change(db)
+        self._update_index()
+
+    def nearest(self, vector: Vector, count: int, scope: str | None) -> dict[str, float]:
+        return self._index.nearest(vector, count, scope)
+
+    def close(self) -> None:
+        self._index.close()
+
+    def _update_index(self) -> None:
+        # The write is already safe in the record. The next search repairs the index or says why it cannot.
+        with suppress(Exception):
+            self._index.update_on_disk()
+
+    def _vectors(self, ids: Collection[str]) -> dict[str, Vector]:
+        with transaction(self._path) as db:
+            return {id_: np.frombuffer(blob, "<f4") for id_, blob in _column(db, "vector", ids).items()}
+
+
+def _set(db: sqlite3.Connection, values: Mapping[str, Any], *, replace: bool) -> None:
+    rows = ((key, json.dumps(value)) for key, value in values.items())
+    db.executemany(f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO settings VALUES (?, ?)", rows)
+
+
+def _mark_change(db: sqlite3.Connection) -> None:
+    _set(db, {"revision": uuid.uuid4().hex}, replace=True)
+
+
+def _cards(db: sqlite3.Connection, after: int) -> dict[str, Card]:
+    rows = db.execute("SELECT id, card FROM lessons WHERE serial > ?", (after,))
+    return {id_: Card(*json.loads(card)) for id_, card in rows}
+
+
+def _lessons(db: sqlite3.Connection, ids: Collection[str]) -> dict[str, Lesson]:
+    return {id_: Lesson.model_validate_json(text) for id_, text in _column(db, "lesson", ids).items()}
+
+
+def _column(db: sqlite3.Connection, column: str, ids: Collection[str]) -> dict[str, Any]:
+    query = f"SELECT id, {column} FROM lessons WHERE id IN (SELECT value FROM json_each(?))"
+    return dict(db.execute(query, (json.dumps(list(ids)),)))

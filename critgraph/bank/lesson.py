@@ -1,0 +1,113 @@
+"""The record that a bank keeps."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+
+from critgraph.errors import InputError
+from critgraph.validation import Checked
+
+MAX_CHARACTERS = 200_000
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+def _none_if_blank(text: object) -> object:
+    return None if isinstance(text, str) and not text.strip() else text
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return list(dict.fromkeys(names))
+
+
+def _in_utc(time: datetime) -> datetime:
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def _one_line(name: str) -> str:
+    return " ".join(_not_blank(name).split())
+
+
+_Text = Annotated[str, StringConstraints(max_length=MAX_CHARACTERS), AfterValidator(_not_blank)]
+_Optional = Annotated[_Text | None, BeforeValidator(_none_if_blank)]
+_Mode = Annotated[str, StringConstraints(max_length=100), AfterValidator(_one_line)]
+
+
+class Message(Checked, frozen=True):
+    """An earlier turn of the conversation in which a mistake was made."""
+
+    role: Literal["user", "assistant", "tool"]
+    content: Annotated[str, StringConstraints(max_length=MAX_CHARACTERS)]
+
+
+class Lesson(Checked, frozen=True):
+    """One mistake and what to learn from it.
+
+    The id is derived from the scope, the history, the question and the mistake.
+    """
+
+    id: str = ""
+    question: _Text
+    mistake: _Text
+    modes: Annotated[list[_Mode], AfterValidator(_distinct)] = []
+    critique: _Text
+    correction: _Optional = None
+    history: list[Message] = []
+    scope: _Text | None = None
+    status: Literal["active", "pending"] = "active"
+    source_model: _Optional = None
+    labelled_by: _Optional = None
+    created_at: Annotated[datetime, AfterValidator(_in_utc)] = Field(
+        default_factory=lambda: datetime.now(UTC).replace(microsecond=0)
+    )
+
+    @model_validator(mode="after")
+    def _derive_id(self) -> Self:
+        history = [[turn.role, turn.content] for turn in self.history]
+        content = [self.scope, history, self.question.strip(), self.mistake.strip()]
+        self.__dict__["id"] = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+        return self
+
+    def to_json(self) -> dict[str, Any]:
+        """The lesson as plain JSON values."""
+        return self.model_dump(mode="json")
+
+    def search_text(self) -> str:
+        """The text by which the lesson is found."""
+        return search_text([turn.content for turn in self.history if turn.role == "user"], self.question)
+
+    def merged(self, newer: "Lesson") -> "Lesson":
+        """This lesson with what a second report of the same mistake adds to it."""
+        if self.status != newer.status:
+            # Words that await approval must not ride into prompts on an active lesson.
+            return self if self.status == "active" else newer
+        known = f"\n\n{newer.critique.strip()}\n\n" in f"\n\n{self.critique.strip()}\n\n"
+        changes = {
+            "modes": self.modes + newer.modes,
+            "critique": self.critique if known else f"{self.critique.rstrip()}\n\n{newer.critique.strip()}",
+            "correction": newer.correction or self.correction,
+            "source_model": self.source_model or newer.source_model,
+            "labelled_by": self.labelled_by or newer.labelled_by,
+        }
+        return Lesson.parse(self.to_json() | changes, f"Lesson {self.id}")
+
+
+def search_text(earlier: Iterable[str], question: str) -> str:
+    """What is embedded for a question: itself, after the user's previous turn if it is too short to place."""
+    previous = list(earlier)[-1:] if len(question.split()) < 8 else []
+    return "\n".join([*previous, question])
+
+
+def checked_scope(scope: object) -> str | None:
+    """A scope, refused if blank: a missing tenant must never pass for "shared"."""
+    if scope is None or (isinstance(scope, str) and scope.strip()):
+        return scope
+    raise InputError(f"scope must be a name, or None for shared lessons, not {scope!r}.")

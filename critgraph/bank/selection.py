@@ -1,0 +1,43 @@
+"""Choosing which lessons to show."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from critgraph.bank.lesson import Lesson
+
+MODE_BONUS = 0.1
+"""What carrying every predicted mode is worth, in cosine similarity."""
+
+
+def cover_modes(groups: Mapping[frozenset[str], Sequence[str]], modes: Collection[str], k: int) -> list[str]:
+    """CritICL's Algorithm 1, over lesson ids grouped by their modes. Ties go to the lower id.
+
+    One pass in order of overlap takes each lesson that brings a new mode. The best of the
+    rest fill any places left.
+    """
+    wanted = frozenset(modes)
+    # Lessons past a group's first k can be taken by neither pass.
+    overlaps = {id_: carried & wanted for carried, ids in groups.items() if carried & wanted for id_ in ids[:k]}
+    ranked = sorted(overlaps, key=lambda id_: (-len(overlaps[id_]), id_))
+    chosen: list[str] = []
+    covered: set[str] = set()
+    for id_ in ranked:
+        if not overlaps[id_] <= covered:
+            chosen.append(id_)
+            covered |= overlaps[id_]
+    return (chosen + [id_ for id_ in ranked if id_ not in chosen])[:k]
+
+
+def most_alike(hits: Sequence[tuple[Lesson, float]], modes: Collection[str], k: int) -> list[Lesson]:
+    """The best `k` by similarity, with a bonus for the modes. Each question gets a place before any gets two."""
+
+    def rank(hit: tuple[Lesson, float]) -> tuple[float, str]:
+        lesson, similarity = hit
+        share = len(set(lesson.modes) & set(modes)) / len(modes) if modes else 0.0
+        return -round(similarity + MODE_BONUS * share, 4), lesson.id
+
+    firsts: dict[str, Lesson] = {}
+    repeats = []
+    for lesson, _ in sorted(hits, key=rank):
+        if firsts.setdefault(lesson.search_text(), lesson) is not lesson:
+            repeats.append(lesson)
+    return [*firsts.values(), *repeats][:k]

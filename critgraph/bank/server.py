@@ -1,0 +1,93 @@
+"""A bank whose record is a Chroma collection."""
+
+import json
+import uuid
+from collections.abc import Collection, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from critgraph.bank import chroma
+from critgraph.bank.catalogue import Card, Catalogue
+from critgraph.bank.lesson import Lesson
+from critgraph.bank.store import Combine, Vector, batches
+
+_TIMEOUT = 60.0
+_REVISION = "revision"
+
+
+class ServerStore:
+    """Lessons in the collection `name`, and the bank's settings in `name.settings`."""
+
+    def __init__(self, client: Any, name: str, *, create: bool = True) -> None:
+        if not create:
+            client.get_collection(name, embedding_function=None)
+        self._lessons = chroma.open_collection(client, name)
+        self._settings = chroma.open_collection(client, f"{name}.settings")
+        self._seen: tuple[object, Catalogue] = (None, Catalogue({}))
+
+    @classmethod
+    def at(cls, url: str, *, create: bool) -> "ServerStore":
+        """The bank at `http://host:port/name`. The name defaults to `critgraph`."""
+        import chromadb
+
+        parts = urlsplit(url)
+        secure = parts.scheme == "https"
+        port = parts.port or (443 if secure else 80)
+        host = f"{parts.scheme}://{parts.netloc}" + ("" if parts.port else f":{port}")
+        client: Any = chromadb.HttpClient(host, port, secure, settings=chroma.client_settings())
+        client._server._session.timeout = _TIMEOUT  # Chroma has no option for this, and no default.
+        return cls(client, parts.path.strip("/") or "critgraph", create=create)
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            key: json.loads(value)
+            for page in chroma.pages(self._settings, ["documents"])
+            for key, value in zip(page["ids"], page["documents"], strict=True)
+        }
+
+    def set_settings(self, values: Mapping[str, Any], *, replace: bool) -> None:
+        write = self._settings.upsert if replace else self._settings.add
+        for keys in batches(values):
+            write(ids=keys, embeddings=[[1.0]] * len(keys), documents=[json.dumps(values[key]) for key in keys])
+
+    def catalogue(self) -> Catalogue:
+        # The count gives away a writer that died before it could mark its change.
+        revision = (self._settings.get([_REVISION])["documents"], self._lessons.count())
+        seen, catalogue = self._seen
+        if revision != seen:
+            rows = (row for page in chroma.pages(self._lessons, ["metadatas"]) for row in page["metadatas"])
+            cards = (Card(*json.loads(row["card"])) for row in rows)
+            catalogue = Catalogue({card.id: card for card in cards})
+            self._seen = (revision, catalogue)
+        return catalogue
+
+    def get(self, ids: Collection[str]) -> dict[str, Lesson]:
+        texts = (text for batch in batches(ids) for text in self._lessons.get(batch)["documents"])
+        return {lesson.id: lesson for lesson in map(Lesson.model_validate_json, texts)}
+
+    def put(self, vectors: Mapping[str, Vector], combine: Combine) -> Mapping[str, Lesson]:
+        lessons = combine(self.get(vectors))
+        for ids in batches(lessons, 250):
+            cards = [Card.of(lessons[id_]) for id_ in ids]
+            self._lessons.upsert(
+                ids=ids,
+                embeddings=[vectors[id_] for id_ in ids],
+                documents=[lessons[id_].model_dump_json() for id_ in ids],
+                metadatas=[{"audience": chroma.audience(card), "card": json.dumps(card)} for card in cards],
+            )
+        self._mark_change()
+        return lessons
+
+    def delete(self, ids: Collection[str]) -> None:
+        for batch in batches(ids):
+            self._lessons.delete(batch)
+        self._mark_change()
+
+    def nearest(self, vector: Vector, count: int, scope: str | None) -> dict[str, float]:
+        return chroma.query(self._lessons, self.catalogue(), vector, count, scope)
+
+    def close(self) -> None:
+        """Nothing is held between calls."""
+
+    def _mark_change(self) -> None:
+        self.set_settings({_REVISION: uuid.uuid4().hex}, replace=True)

@@ -1,0 +1,43 @@
+"""What a bank needs from its storage."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from critgraph.bank.catalogue import Catalogue
+from critgraph.bank.lesson import Lesson
+
+T = TypeVar("T")
+Vector = NDArray[np.float32]
+Combine = Callable[[Mapping[str, Lesson]], Mapping[str, Lesson]]
+"""Given the lessons already stored under some ids, what to store under them."""
+
+
+class Store(Protocol):
+    """A folder or a Chroma server."""
+
+    def settings(self) -> dict[str, Any]: ...
+
+    def set_settings(self, values: Mapping[str, Any], *, replace: bool) -> None: ...
+
+    def catalogue(self) -> Catalogue:
+        """The current cards, other processes' writes included."""
+
+    def get(self, ids: Collection[str]) -> dict[str, Lesson]: ...
+
+    def put(self, vectors: Mapping[str, Vector], combine: Combine) -> Mapping[str, Lesson]: ...
+
+    def delete(self, ids: Collection[str]) -> None: ...
+
+    def nearest(self, vector: Vector, count: int, scope: str | None) -> dict[str, float]:
+        """The cosine similarity of the nearest active lessons that `scope` may see, by id."""
+
+    def close(self) -> None: ...
+
+
+def batches(items: Collection[T], size: int = 1000) -> Iterator[Sequence[T]]:
+    """`items` in runs small enough for one SQLite or Chroma statement."""
+    listed = list(items)
+    return (listed[first : first + size] for first in range(0, len(listed), size))

@@ -1,0 +1,1 @@
+"""Building a bank from small models' mistakes."""

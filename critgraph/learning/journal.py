@@ -1,0 +1,81 @@
+"""What a build has already done, so that it resumes without repeating a call."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from sqlite3 import Connection, Error
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+
+from critgraph.bank import CritBank
+from critgraph.bank.sqlite import transaction
+from critgraph.errors import BankError
+from critgraph.models.calls import Call, Reply
+from critgraph.models.faults import model_name
+
+
+def digest(*parts: object) -> str:
+    """A key that gives away nothing of what it is made from."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+def model_key(model: BaseChatModel) -> str:
+    """The settings that shape a model's replies. Its URL is left out, so a server may move."""
+    settings = ("temperature", "top_p", "seed", "max_tokens", "stop", "extra_body")
+    return digest(model_name(model), *(getattr(model, name, None) for name in settings))
+
+
+class Journal:
+    """The replies for questions in progress, and one word for each finished answer.
+
+    A finished question's replies are deleted, so no text outlives its lesson here.
+    """
+
+    def __init__(self, bank: CritBank) -> None:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "critgraph"
+        self._path = bank.folder / "build.sqlite" if bank.folder else cache / f"build-{bank.uid}.sqlite"
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        # A journal left behind by a deleted bank says nothing about its successor.
+        self._bank = bank.uid
+        with self._open(write=True) as db:
+            db.execute("CREATE TABLE IF NOT EXISTS results (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
+            db.execute("CREATE TABLE IF NOT EXISTS replies (job TEXT, key TEXT, reply TEXT, PRIMARY KEY (job, key))")
+
+    def reply(self, job: str, call: Call) -> Reply | None:
+        """The reply that this call already got, which carries no usage."""
+        with self._open() as db:
+            row = db.execute("SELECT reply FROM replies WHERE job = ? AND key = ?", (job, _key(call))).fetchone()
+        return Reply(**json.loads(row[0])) if row else None
+
+    def keep(self, job: str, call: Call, reply: Reply) -> None:
+        kept = json.dumps({"text": reply.text, "truncated": reply.truncated})
+        with self._open(write=True) as db:
+            db.execute("REPLACE INTO replies VALUES (?, ?, ?)", (job, _key(call), kept))
+
+    def result(self, key: str) -> Any:
+        """What `finish` recorded under `key`, or `None`."""
+        with self._open() as db:
+            row = db.execute("SELECT value FROM results WHERE key = ?", (digest(self._bank, key),)).fetchone()
+        return json.loads(row[0]) if row else None
+
+    def finish(self, job: str, results: Mapping[str, Any]) -> None:
+        rows = [(digest(self._bank, key), json.dumps(value)) for key, value in results.items()]
+        with self._open(write=True) as db:
+            db.executemany("REPLACE INTO results VALUES (?, ?)", rows)
+            db.execute("DELETE FROM replies WHERE job = ?", (job,))
+
+    @contextmanager
+    def _open(self, *, write: bool = False) -> Iterator[Connection]:
+        try:
+            with transaction(self._path, write=write) as db:
+                yield db
+        except Error as error:
+            raise BankError(f"Could not use the build's journal {self._path}: {error}.") from error
+
+
+def _key(call: Call) -> str:
+    return digest(model_key(call.model), call.sample, [(turn.type, turn.content) for turn in call.messages])

@@ -1,0 +1,142 @@
+"""Turning one labelled question into lessons."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import HumanMessage
+
+from critgraph.bank import Lesson
+from critgraph.learning.journal import digest, model_key
+from critgraph.learning.questions import Question
+from critgraph.models.calls import Call, Reply, ask
+from critgraph.models.faults import model_name
+from critgraph.stages.answering import TRIAL, answer_prompt
+from critgraph.stages.label import Case, Labeller
+from critgraph.stages.prompting import paragraphs, quote
+from critgraph.steps import Step
+from critgraph.tasks import Task
+
+Grade = Literal["right", "wrong", "truncated", "non_attempts", "ungraded"]
+_JUDGED: dict[str, Grade] = {"right": "right", "wrong": "wrong", "unanswered": "non_attempts"}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One answer to ask a weak model for. `key` names it in the journal."""
+
+    model: BaseChatModel
+    number: int
+    key: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    sample: Sample
+    text: str
+    grade: Grade
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """Asks the weak models, grades them, and writes up what they got wrong."""
+
+    weak: Sequence[BaseChatModel]
+    samples: int
+    labeller: Labeller
+    task: Task
+    scope: str | None
+    system_prompt: str | None
+
+    def job(self, question: Question) -> str:
+        """The key of all work on a question."""
+        asked_with = self.labeller.prompts.get("trial", self.task.instructions)
+        setting = (self.scope, self.system_prompt, asked_with if isinstance(asked_with, str) else None)
+        return digest(question.question, question.expected, type(self.task).__name__, *setting)
+
+    def plan(self, question: Question) -> list[Sample]:
+        """Every answer wanted. A model listed twice gives twice as many."""
+        job, keys = self.job(question), [model_key(model) for model in self.weak]
+        return [
+            Sample(model, number, digest(job, key, number))
+            for position, (model, key) in enumerate(zip(self.weak, keys, strict=True))
+            for first in [keys[:position].count(key) * self.samples]
+            for number in range(first, first + self.samples)
+        ]
+
+    def answers(self, question: Question, samples: Sequence[Sample]) -> Step[list[Answer]]:
+        prompt = answer_prompt(
+            TRIAL, self.labeller.prompts, self.task, self.system_prompt, [HumanMessage(question.question)]
+        )
+        answers = []
+        for sample in samples:
+            reply = yield from ask(Call("trial", sample.model, prompt, sample=sample.number), {})
+            answers.append(Answer(sample, reply.text, (yield from self._grade(question, reply))))
+        return answers
+
+    def case(self, question: Question, attempt: str, correction: str | None = None) -> Case:
+        return Case(question.question, attempt, correction or self._reference(question) or question.expected)
+
+    def lessons(
+        self, question: Question, answers: Sequence[Answer], modes: Mapping[str, str]
+    ) -> Step[dict[str, Lesson | None]]:
+        """A lesson for each distinct mistake, by its sample's key: `None` if no critique came."""
+        mistakes = {answer.text: answer for answer in reversed(answers) if answer.grade == "wrong"}
+        correction = (yield from self._correction(question, answers)) if mistakes else None
+        lessons: dict[str, Lesson | None] = {}
+        for answer in reversed(mistakes.values()):
+            named, critique = yield from self.labeller.label(self.case(question, answer.text, correction), modes)
+            fields = {
+                "question": question.question,
+                "mistake": answer.text,
+                "modes": named,
+                "critique": critique,
+                "correction": correction,
+                "scope": self.scope,
+                "source_model": model_name(answer.sample.model),
+                "labelled_by": model_name(self.labeller.model),
+            }
+            lessons[answer.sample.key] = Lesson.parse(fields, "The lesson") if critique else None
+        return lessons
+
+    def _grade(self, question: Question, reply: Reply) -> Step[Grade]:
+        if reply.truncated:
+            return "truncated"
+        if self.task.extract(reply.text) is None or reply.text == question.question:
+            return "non_attempts"
+        right = self.task.grade(reply.text, question.expected)
+        if right is None and self.task.needs_judge:
+            return _JUDGED.get((yield from self.labeller.judge(self.case(question, reply.text))), "ungraded")
+        return "ungraded" if right is None else "right" if right else "wrong"
+
+    def _reference(self, question: Question) -> str | None:
+        """The data's own worked solution, if it has one."""
+        if question.solution and self.task.grade(question.solution, question.expected):
+            return self.task.solution(question.solution) or self.task.solution(question.expected)
+        return self.task.solution(question.expected)
+
+    def _correction(self, question: Question, answers: Sequence[Answer]) -> Step[str | None]:
+        """The best solution that grades right. Working back from a given answer is the last resort."""
+        if reference := self._reference(question):
+            return reference
+        found = yield from self._solve(question, hint=None)
+        if found is None:
+            sound = (a.text for a in answers if a.grade == "right" and self._is_sound(question, a.text))
+            found = next(sound, None)
+        hint = paragraphs(
+            quote("reference", question.expected),
+            "The reference is the right result. Derive it step by step, as if you had not been told.",
+        )
+        return found or (yield from self._solve(question, hint))
+
+    def _solve(self, question: Question, hint: str | None) -> Step[str | None]:
+        asked = [HumanMessage(paragraphs(question.question, hint))]
+        prompt = answer_prompt(TRIAL, self.labeller.prompts, self.task, self.system_prompt, asked)
+        reply = yield from self.labeller.ask(prompt)
+        right = not reply.truncated and self.task.grade(reply.text, question.expected)
+        return reply.text if right and self._is_sound(question, reply.text) else None
+
+    def _is_sound(self, question: Question, text: str) -> bool:
+        """Whether a right answer shows its work, and none of the work is visibly wrong."""
+        return self.task.solution(text) is not None and self.task.check(question.question, text) is None

@@ -1,0 +1,1 @@
+"""Endpoints, the assignment of models to stages, calls and their usage."""

@@ -1,0 +1,175 @@
+"""One call to a model, sync or async, and the reply that it gives."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from langchain_core.globals import get_llm_cache
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_openai.chat_models.base import BaseChatOpenAI
+from langgraph.constants import TAG_NOSTREAM
+from langgraph.errors import GraphBubbleUp
+
+from critgraph.errors import PromptTooLongError, StageError
+from critgraph.models.endpoints import MAX_TOKENS, TIMEOUT, Endpoint
+from critgraph.models.faults import explain
+from critgraph.models.usage import StageUsage, Usage, add_usage
+from critgraph.steps import Step
+from critgraph.thinking import split_thinking
+
+SAMPLING_TEMPERATURE = 0.7
+_SHORTEST_OUTPUT = 128
+_CONSTRAINT = "structured_outputs"
+# Servers turn these into real turn boundaries, even in the middle of a message.
+_CONTROL_TOKEN = re.compile(
+    r"<(?=[|\uff5c][\w\u2581]+[|\uff5c]?>|\w+\|>|(?:start|end)_of_turn>|</?SYS>>)"
+    r"|\[(?=/?(?:INST|SYSTEM_PROMPT)\])"
+)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a model said, with its reasoning kept apart."""
+
+    text: str
+    reasoning: str = ""
+    truncated: bool = False
+    message_id: str | None = None
+    usage: Usage = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A request to the model that plays a stage.
+
+    Attributes:
+        sample: 0 uses the model's own settings. Other numbers each ask for an independent sample.
+        pattern: A regular expression that the reply must match, where the server can enforce one.
+        visible: Whether the reply's tokens go to the graph's message stream.
+    """
+
+    stage: str
+    model: BaseChatModel
+    messages: Sequence[BaseMessage]
+    sample: int = 0
+    pattern: str | None = None
+    visible: bool = False
+    max_tokens: int | None = None
+
+    def run(self) -> Reply:
+        model, messages, config, options = self._request()
+        start = time.perf_counter()
+        with self._explained():
+            return self._reply(model.invoke(messages, config, **options), start)
+
+    async def arun(self) -> Reply:
+        model, messages, config, options = self._request()
+        start = time.perf_counter()
+        with self._explained():
+            return self._reply(await model.ainvoke(messages, config, **options), start)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except GraphBubbleUp:
+            raise
+        except Exception as error:
+            # A refusal may quote the key, and a chained error would put it in the traceback.
+            cause = None if hasattr(error, "status_code") else error
+            raise explain(self.stage, self.model, error) from cause
+
+    def _request(self) -> tuple[BaseChatModel, list[BaseMessage], RunnableConfig, dict[str, Any]]:
+        model = self.model
+        changes = self._sampling() if self.sample else {}
+        options: dict[str, Any] = {}
+        if isinstance(model, BaseChatOpenAI):
+            changes["max_tokens"] = self.max_tokens or model.max_tokens or MAX_TOKENS
+            changes["stream_usage"] = model.stream_usage is not False or not isinstance(model, Endpoint)
+            changes["disable_streaming"] = model.disable_streaming or not self.visible
+            if model.request_timeout is None:
+                options["timeout"] = TIMEOUT
+        if self.pattern:
+            options["extra_body"] = {_CONSTRAINT: {"regex": self.pattern}}
+        config = RunnableConfig(
+            run_name=self.stage,
+            tags=[] if self.visible else [TAG_NOSTREAM],
+            metadata={"critgraph_stage": self.stage},
+        )
+        messages = [_defused(message) for message in self.messages]
+        return model.model_copy(update=changes) if changes else model, messages, config, options
+
+    def _sampling(self) -> dict[str, Any]:
+        """What must change for this sample to differ from the others."""
+        changes: dict[str, Any] = {}
+        if getattr(self.model, "temperature", None) == 0:
+            changes["temperature"] = SAMPLING_TEMPERATURE
+        if isinstance(seed := getattr(self.model, "seed", None), int):
+            changes["seed"] = seed + self.sample
+        if self.model.cache is not None or get_llm_cache() is not None:
+            changes["cache"] = False
+        return changes
+
+    def _reply(self, message: AIMessage, start: float) -> Reply:
+        inline, text = split_thinking(message.text)
+        blocks = [block.get("reasoning") for block in message.content_blocks if block["type"] == "reasoning"]
+        apart = message.additional_kwargs.get("reasoning_content") or "".join(map(str, filter(None, blocks)))
+        ended = {str(message.response_metadata.get(key)).lower() for key in ("finish_reason", "stop_reason")}
+        counts: Any = message.usage_metadata or {}
+        usage = StageUsage(
+            calls=1,
+            input_tokens=counts.get("input_tokens", 0),
+            cached_tokens=counts.get("input_token_details", {}).get("cache_read") or 0,
+            output_tokens=counts.get("output_tokens", 0),
+            seconds=time.perf_counter() - start,
+        )
+        truncated = bool(ended & {"length", "max_tokens"})
+        return Reply(text, f"{apart}\n\n{inline}".strip(), truncated, message.id, {self.stage: usage})
+
+
+def ask(call: Call, usage: Usage, *, shorten: bool = True) -> Step[Reply]:
+    """Make a call and add its cost to `usage`.
+
+    A refused request is sent again only when it can be changed: without its pattern or, if
+    `shorten` allows, with a lower output limit.
+    """
+    model = call.model
+    if not isinstance(model, Endpoint) or _CONSTRAINT in model.refused:
+        call = replace(call, pattern=None)
+    constrained = call.pattern is not None
+    while True:
+        try:
+            reply: Reply = yield call
+        except PromptTooLongError:
+            limit = call.max_tokens or getattr(model, "max_tokens", None) or MAX_TOKENS
+            if not shorten or not isinstance(model, BaseChatOpenAI) or limit // 2 < _SHORTEST_OUTPUT:
+                raise
+            call = replace(call, max_tokens=limit // 2)
+        except StageError as error:
+            if not call.pattern or error.status not in {400, 422}:
+                raise
+            call = replace(call, pattern=None)
+        else:
+            if constrained and not call.pattern and isinstance(model, Endpoint):
+                model.refused.add(_CONSTRAINT)
+            add_usage(usage, reply.usage)
+            return reply
+
+
+def _defused(message: BaseMessage) -> BaseMessage:
+    """The message with a space inside each chat-template token, so that text cannot open a turn."""
+
+    def defuse(part: Any) -> Any:
+        if isinstance(part, str):
+            return _CONTROL_TOKEN.sub(r"\g<0> ", part)
+        if isinstance(part, list):
+            return [defuse(block) for block in part]
+        return {**part, "text": defuse(part["text"])} if part.get("type") == "text" else part
+
+    content = defuse(message.content)
+    return message if content == message.content else message.model_copy(update={"content": content})

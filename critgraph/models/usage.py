@@ -1,0 +1,23 @@
+"""What calls cost, per stage."""
+
+from typing import TypedDict, cast
+
+
+class StageUsage(TypedDict):
+    """The server's own counts. `cached_tokens` is a part of `input_tokens`, and 0 if not reported."""
+
+    calls: int
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    seconds: float
+
+
+Usage = dict[str, StageUsage]
+
+
+def add_usage(total: Usage, more: Usage) -> None:
+    """Add `more` to `total`, leaving the entries of both unchanged."""
+    for stage, counts in cast(dict[str, dict[str, float]], more).items():
+        before = cast(dict[str, float], total.get(stage, {}))
+        total[stage] = cast(StageUsage, {key: before.get(key, 0) + value for key, value in counts.items()})

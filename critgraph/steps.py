@@ -1,0 +1,80 @@
+"""Writing a stage once for sync and async callers.
+
+A stage is a generator. It yields each slow thing that it needs done, and is sent the result
+or thrown the error. `run` and `arun` are the only code that knows which kind of caller it has.
+"""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol, TypeVar, cast
+
+T = TypeVar("T")
+
+
+class Effect(Protocol):
+    """Something slow that can be done in either style."""
+
+    def run(self) -> Any: ...
+
+    async def arun(self) -> Any: ...
+
+
+Step = Generator[Effect, Any, T]
+
+
+@dataclass(frozen=True)
+class _Blocking:
+    function: Callable[[], Any]
+
+    def run(self) -> Any:
+        result = self.function()
+        if not inspect.isawaitable(result):
+            return result
+        # In a thread of its own, because a notebook's thread already has a running loop.
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, _awaited(result)).result()
+
+    async def arun(self) -> Any:
+        result = await asyncio.to_thread(self.function)
+        return await result if inspect.isawaitable(result) else result
+
+
+async def _awaited(awaitable: Awaitable[T]) -> T:
+    return await awaitable
+
+
+def blocking(function: Callable[..., T], *args: Any, **kwargs: Any) -> Step[T]:
+    """Call a plain or async function without holding up an event loop."""
+    return cast(T, (yield _Blocking(partial(function, *args, **kwargs))))
+
+
+def run(step: Step[T], perform: Callable[[Effect], Any] = lambda effect: effect.run()) -> T:
+    """Drive a step to its end in this thread."""
+    resume: Callable[[], Effect] = step.__next__
+    while True:
+        try:
+            effect = resume()
+        except StopIteration as end:
+            return cast(T, end.value)
+        try:
+            resume = partial(step.send, perform(effect))
+        except Exception as error:
+            resume = partial(step.throw, error)
+
+
+async def arun(step: Step[T]) -> T:
+    """Drive a step to its end on the running loop."""
+    resume: Callable[[], Effect] = step.__next__
+    while True:
+        try:
+            effect = resume()
+        except StopIteration as end:
+            return cast(T, end.value)
+        try:
+            resume = partial(step.send, await effect.arun())
+        except Exception as error:
+            resume = partial(step.throw, error)

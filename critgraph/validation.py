@@ -1,0 +1,56 @@
+"""Turning bad input into a message that names the cause."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ValidationError, model_validator
+
+from critgraph.errors import InputError
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one if any is near."""
+    known = list(known)
+    near = difflib.get_close_matches(str(name), known, n=1)
+    advice = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(known)}."
+    return InputError(f"Unknown {kind} {name!r}. {advice}")
+
+
+def at_least(minimum: int, **numbers: int) -> None:
+    """Refuse any of the named values that is not a whole number of at least `minimum`."""
+    for name, number in numbers.items():
+        if not isinstance(number, int) or number < minimum:
+            raise InputError(f"{name} must be a whole number of at least {minimum}, not {number!r}.")
+
+
+def shown_url(url: str) -> str:
+    """A URL without the password or query that it may carry."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+class Checked(BaseModel, frozen=True, hide_input_in_errors=True):
+    """A record that refuses unknown keys."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                raise unknown("key", key, cls.model_fields)
+        return values
+
+    @classmethod
+    def parse(cls, values: object, where: str) -> Self:
+        """Validate `values`, raising an `InputError` that begins with `where`."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            causes = (
+                (".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, "))
+                for item in error.errors()
+            )
+            listed = "; ".join(f"{place}: {cause}" if place else cause for place, cause in causes)
+            raise InputError(f"{where}: {listed}") from None
