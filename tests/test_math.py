@@ -124,6 +124,7 @@ def test_a_reply_that_states_no_result_is_wrong(text):
         (r"\text{(C)}", "C"),
         (r"\text{4:30 p.m.}", "4:30 PM"),
         ("2 hours 30 minutes", "2 hours and 30 minutes"),
+        ("7", "7:00 am"),
         ("5", "x = 5"),
         ("7", "3 + 4 = 7"),
         (r"2\sqrt{2}", r"\sqrt8"),

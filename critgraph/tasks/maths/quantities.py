@@ -53,6 +53,8 @@ def quantity(text: str) -> Quantity:
         return Quantity(text, Fraction(based[1]), f"_{based[2]}")
     text = re.sub(r" degrees ?(?=[^ a-zA-Z]|and |or )", " ", text).replace(" ,", ",")
     text, words = _split_unit(re.sub(r"^(-?\d+)(?:st|nd|rd|th)\b", r"\1", text))
+    if words[:1] in (["am"], ["pm"]):
+        text = text.removesuffix(":00")
     unit = "%" if text.endswith("%") else ""
     value = number(text.removesuffix("%").strip())
     while words and words[0] in _SCALES:
