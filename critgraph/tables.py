@@ -38,7 +38,7 @@ def read_rows(path: Path, required: Sequence[Collection[str]]) -> list[Row]:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not in UTF-8. {_HOW_TO_SAVE}") from None
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
+        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
     if "\0" in text:
         raise InputError(f"{path} is not in UTF-8. {_HOW_TO_SAVE}")
     if kind in {".csv", ".tsv"}:

@@ -49,8 +49,7 @@ class Checked(BaseModel, frozen=True, hide_input_in_errors=True):
             return cls.model_validate(values)
         except ValidationError as error:
             causes = (
-                (".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, "))
-                for item in error.errors()
+                (".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, ")) for item in error.errors()
             )
             listed = "; ".join(f"{place}: {cause}" if place else cause for place, cause in causes)
             raise InputError(f"{where}: {listed}") from None

@@ -202,9 +202,7 @@ def test_a_bare_answer_is_no_solution(gold):
 
 def test_solution_follows_the_instructions():
     gold = "Eight crates hold 8*900 = <<8*900=7200>>7,200 limes.\n#### 7,200"
-    assert (
-        MATH.solution(gold) == "Eight crates hold 8*900 = 7,200 limes.\nThe final answer is $\\boxed{7200}$."
-    )
+    assert MATH.solution(gold) == "Eight crates hold 8*900 = 7,200 limes.\nThe final answer is $\\boxed{7200}$."
     assert MATH.solution("8*9=<<8*9=72>>72\n#### 72") == "8*9=72\nThe final answer is $\\boxed{72}$."
     boxed = r"Since $2x = 6$, we have $x = \boxed{3}$."
     assert MATH.solution(boxed) == boxed

@@ -86,6 +86,4 @@ def test_the_question_may_set_its_own_rules(question):
 def test_whole_number_arithmetic_is_exact(a, b, operator, slip):
     result = {"+": a + b, "-": a - b, "*": a * b}[operator]
     assert MATH.check("", f"That makes {a:,} {operator} {b:,} = {result:,} beads.") is None
-    assert MATH.check("", f"That makes {a:,} {operator} {b:,} = {result + slip:,} beads.").endswith(
-        f" {result}."
-    )
+    assert MATH.check("", f"That makes {a:,} {operator} {b:,} = {result + slip:,} beads.").endswith(f" {result}.")

@@ -7,6 +7,7 @@ from critgraph.bank.catalogue import Card, Catalogue
 from critgraph.bank.store import Vector
 
 _PAGE = 5000
+_FEW = 300
 
 
 def client_settings() -> Any:
@@ -18,7 +19,7 @@ def client_settings() -> Any:
 
 def open_collection(client: Any, name: str) -> Any:
     """A cosine collection that never embeds anything itself."""
-    configuration = {"hnsw": {"space": "cosine", "ef_search": 200}}
+    configuration = {"hnsw": {"space": "cosine", "ef_search": 200, "ef_construction": 200, "max_neighbors": 32}}
     return client.get_or_create_collection(name, configuration=configuration, embedding_function=None)
 
 
@@ -35,9 +36,7 @@ def audience(card: Card) -> str:
     return "nobody" if card.status != "active" else _readers(card.scope)
 
 
-def query(
-    collection: Any, catalogue: Catalogue, vector: Vector, count: int, scope: str | None
-) -> dict[str, float]:
+def query(collection: Any, catalogue: Catalogue, vector: Vector, count: int, scope: str | None) -> dict[str, float]:
     """The nearest lessons that `scope` may see, by id, with their cosine similarity."""
     visible = catalogue.view(scope, None).cards
 
@@ -52,6 +51,11 @@ def query(
     hits = find(count if len(visible) == len(catalogue.cards) else 4 * count)
     if len(hits) >= min(count, len(visible)):
         return dict(list(hits.items())[:count])
+    if len(visible) <= _FEW:
+        # Among many near-identical questions, Chroma's graph can leave a lesson out of reach of any search.
+        few = collection.get(list(visible), include=["embeddings"])
+        scores = {id_: float(stored @ vector) for id_, stored in zip(few["ids"], few["embeddings"], strict=True)}
+        return {id_: scores[id_] for id_ in sorted(scores, key=scores.__getitem__, reverse=True)[:count]}
     return find(count, where={"audience": {"$in": sorted({_readers(None), _readers(scope)})}})
 
 

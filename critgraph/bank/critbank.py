@@ -106,7 +106,7 @@ class CritBank:
         `fields` are a `Lesson`'s others: `history`, `status`, `source_model` and `labelled_by`.
         """
         fields |= {"question": question, "mistake": mistake, "critique": critique, "correction": correction}
-        fields |= {"modes": [modes] if isinstance(modes, str) else modes, "scope": checked_scope(scope)}
+        fields |= {"modes": [modes] if isinstance(modes, str) else modes, "scope": scope}
         return self.add_many([Lesson.parse(fields, "The lesson")])[0]
 
     def add_many(self, lessons: Iterable[Lesson], *, replacing: Collection[str] = ()) -> list[Lesson]:

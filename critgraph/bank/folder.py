@@ -74,7 +74,12 @@ class FolderStore:
         with transaction(self._path, write=True) as db:
             lessons = combine(_lessons(db, vectors))
             rows = (
-                (id_, json.dumps(Card.of(lesson)), lesson.model_dump_json(), vectors[id_].astype("<f4").tobytes())
+                (
+                    id_,
+                    json.dumps(Card.of(lesson)),
+                    lesson.model_dump_json(),
+                    vectors[id_].astype("<f4").tobytes(),
+                )
                 for id_, lesson in lessons.items()
             )
             db.executemany("REPLACE INTO lessons (id, card, lesson, vector) VALUES (?, ?, ?, ?)", rows)

@@ -14,6 +14,13 @@ from critgraph.validation import Checked
 MAX_CHARACTERS = 200_000
 
 
+def checked_scope(scope: object) -> str | None:
+    """A scope, refused if blank: a missing tenant must never pass for "shared"."""
+    if scope is None or (isinstance(scope, str) and scope and scope == scope.strip()):
+        return scope
+    raise InputError(f"scope must be a name with no space around it, or None for shared lessons, not {scope!r}.")
+
+
 def _not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("must not be blank")
@@ -61,7 +68,7 @@ class Lesson(Checked, frozen=True):
     critique: _Text
     correction: _Optional = None
     history: list[Message] = []
-    scope: _Text | None = None
+    scope: Annotated[str | None, AfterValidator(checked_scope)] = None
     status: Literal["active", "pending"] = "active"
     source_model: _Optional = None
     labelled_by: _Optional = None
@@ -104,10 +111,3 @@ def search_text(earlier: Iterable[str], question: str) -> str:
     """What is embedded for a question: itself, after the user's previous turn if it is too short to place."""
     previous = list(earlier)[-1:] if len(question.split()) < 8 else []
     return "\n".join([*previous, question])
-
-
-def checked_scope(scope: object) -> str | None:
-    """A scope, refused if blank: a missing tenant must never pass for "shared"."""
-    if scope is None or (isinstance(scope, str) and scope.strip()):
-        return scope
-    raise InputError(f"scope must be a name, or None for shared lessons, not {scope!r}.")

@@ -100,8 +100,9 @@ def build_bank(
     weak = models.trial if weak is None else weak
     if not weak:
         raise InputError("A build needs a model to make the mistakes: set the trial model, or give weak models.")
+    several = weak if isinstance(weak, Sequence) and not isinstance(weak, str) else [weak]
     teacher = Teacher(
-        [chat_model(model, "weak model") for model in (weak if isinstance(weak, list | tuple) else [weak])],
+        [chat_model(model, "weak model") for model in several],
         samples,
         Labeller(models["labeller"], checked_prompts(prompts)),
         task,
@@ -109,7 +110,10 @@ def build_bank(
         system_prompt,
     )
     rows = read_questions(
-        questions, question_column=question_column, answer_column=answer_column, solution_column=solution_column
+        questions,
+        question_column=question_column,
+        answer_column=answer_column,
+        solution_column=solution_column,
     )[:limit]
     given = task.modes() if modes is None else _given_modes(modes)
     bank = bank if isinstance(bank, CritBank) else CritBank(bank)
@@ -189,9 +193,12 @@ class _Build:
         self._bank.add_many(filter(None, lessons.values()))
         counts: dict[str, list[str]] = {}
         for answer in answers:
-            counts[answer.sample.key] = tags = [answer.grade]
+            tags = counts.setdefault(answer.sample.key, [answer.grade])
             if lesson := lessons.get(answer.sample.key):
-                tags += ["lessons", *(f"without_{name}" for name in ("modes", "correction") if not getattr(lesson, name))]
+                tags += [
+                    "lessons",
+                    *(f"without_{name}" for name in ("modes", "correction") if not getattr(lesson, name)),
+                ]
             elif answer.grade == "wrong":
                 tags.append("without_critique" if answer.sample.key in lessons else "duplicates")
         self._journal.finish(job, counts)

@@ -2,10 +2,8 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from sqlite3 import Connection, Error
 from typing import Any
 
@@ -16,6 +14,7 @@ from critgraph.bank.sqlite import transaction
 from critgraph.errors import BankError
 from critgraph.models.calls import Call, Reply
 from critgraph.models.faults import model_name
+from critgraph.paths import cache_folder
 
 
 def digest(*parts: object) -> str:
@@ -36,8 +35,7 @@ class Journal:
     """
 
     def __init__(self, bank: CritBank) -> None:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "critgraph"
-        self._path = bank.folder / "build.sqlite" if bank.folder else cache / f"build-{bank.uid}.sqlite"
+        self._path = bank.folder / "build.sqlite" if bank.folder else cache_folder() / f"build-{bank.uid}.sqlite"
         self._path.parent.mkdir(parents=True, exist_ok=True)
         # A journal left behind by a deleted bank says nothing about its successor.
         self._bank = bank.uid

@@ -105,10 +105,17 @@ class Teacher:
             return "truncated"
         if self.task.extract(reply.text) is None or reply.text == question.question:
             return "non_attempts"
+        if self._contradicts_itself(question):
+            return "ungraded"
         right = self.task.grade(reply.text, question.expected)
         if right is None and self.task.needs_judge:
             return _JUDGED.get((yield from self.labeller.judge(self.case(question, reply.text))), "ungraded")
         return "ungraded" if right is None else "right" if right else "wrong"
+
+    def _contradicts_itself(self, question: Question) -> bool:
+        """Whether the data's solution reaches another result than its answer, so that neither can be trusted."""
+        solution = question.solution
+        return bool(solution and self.task.extract(solution) and self.task.grade(solution, question.expected) is False)
 
     def _reference(self, question: Question) -> str | None:
         """The data's own worked solution, if it has one."""

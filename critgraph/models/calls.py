@@ -132,6 +132,11 @@ class Call:
         return Reply(text, f"{apart}\n\n{inline}".strip(), truncated, message.id, {self.stage: usage})
 
 
+def can_constrain(model: BaseChatModel) -> bool:
+    """Whether the model's server may be able to enforce a pattern."""
+    return isinstance(model, Endpoint) and _CONSTRAINT not in model.refused
+
+
 def ask(call: Call, usage: Usage, *, shorten: bool = True) -> Step[Reply]:
     """Make a call and add its cost to `usage`.
 
@@ -139,7 +144,7 @@ def ask(call: Call, usage: Usage, *, shorten: bool = True) -> Step[Reply]:
     `shorten` allows, with a lower output limit.
     """
     model = call.model
-    if not isinstance(model, Endpoint) or _CONSTRAINT in model.refused:
+    if not can_constrain(model):
         call = replace(call, pattern=None)
     constrained = call.pattern is not None
     while True:

@@ -118,7 +118,10 @@ def endpoint(
     }
     # Given outright, so that an Authorization line in OPENAI_CUSTOM_HEADERS cannot replace the key.
     if _custom_headers():
-        settings["default_headers"] = {"Authorization": f"Bearer {key}", **settings.get("default_headers", {})}
+        settings["default_headers"] = {
+            "Authorization": f"Bearer {key}",
+            **settings.get("default_headers", {}),
+        }
     built = Endpoint(
         model=model,
         base_url=base_url,

@@ -43,7 +43,10 @@ def explain(stage: str, model: BaseChatModel, error: Exception) -> StageError:
     if isinstance(error, ContextOverflowError) or (status in {400, 413, 422} and _OVERFLOW.search(said)):
         fix, kind = "Shorten the input, or serve the model with a longer context.", PromptTooLongError
     elif isinstance(error, openai.APITimeoutError | TimeoutError):
-        cause, fix = "timed out", "Check that the server is up, raise timeout, or send fewer requests at once."
+        cause, fix = (
+            "timed out",
+            "Check that the server is up, raise timeout, or send fewer requests at once.",
+        )
     elif isinstance(error, openai.APIConnectionError | ConnectionError):
         cause, fix = "could not be reached", "Start the server (`critgraph serve`), or correct base_url."
     else:

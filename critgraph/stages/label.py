@@ -41,9 +41,7 @@ def _label_prompt(instructions: str, modes: Mapping[str, str], **case: str) -> l
     return [case_message(paragraphs(instructions, mode_names.listing(modes)), **case, request=request)]
 
 
-def _lesson_prompt(
-    instructions: str, labelling: list[BaseMessage], modes: list[str], **_: str
-) -> list[BaseMessage]:
+def _lesson_prompt(instructions: str, labelling: list[BaseMessage], modes: list[str], **_: str) -> list[BaseMessage]:
     # Continuing the labelling conversation lets the server reuse its cache of the whole case.
     return [*labelling, AIMessage(", ".join(modes) or "None of them."), HumanMessage(instructions)]
 

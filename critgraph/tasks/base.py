@@ -37,6 +37,11 @@ class Task(ABC):
         """What is visibly wrong with `text`, or `None`. It never sees the gold answer."""
         return None
 
+    @property
+    def has_check(self) -> bool:
+        """Whether this task has a default check."""
+        return type(self).check is not Task.check
+
     def solution(self, expected: str) -> str | None:
         """The gold answer as a reply worth imitating, or `None` if it is only a bare result."""
         return expected

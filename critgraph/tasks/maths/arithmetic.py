@@ -113,9 +113,7 @@ def _statements(sentence: str) -> Iterator[_Statement]:
         if _JOINED_AFTER.match(after):
             sides[-1] = ""
         for n in range(1, len(sides)):
-            if (_RESULT.fullmatch(sides[n]) or n < len(sides) - 1) and re.search(
-                r"[\d)%] ?[-+*/^(]", sides[n - 1]
-            ):
+            if (_RESULT.fullmatch(sides[n]) or n < len(sides) - 1) and re.search(r"[\d)%] ?[-+*/^(]", sides[n - 1]):
                 unit = re.match(r"(?: [a-z]+)?", after)
                 yield _Statement(sides[n - 1], sides[n], quantity(f"1{unit[0] if unit else ''}").unit)
 
@@ -138,9 +136,7 @@ def _could_hold(statement: _Statement, sentence: str) -> bool:
     if unit and unit != "dollar":
         factors.update(_CONVERSIONS)
     for value in _readings(left):
-        if _rounds_to(value, stated, statement) or (
-            right.endswith("%") and _rounds_to(value * 100, stated, statement)
-        ):
+        if _rounds_to(value, stated, statement) or (right.endswith("%") and _rounds_to(value * 100, stated, statement)):
             return True
         if any(stated in (value * factor, value / factor) for factor in factors):
             return True

@@ -38,9 +38,7 @@ def sentences(text: str) -> list[str]:
 
 def is_value(text: str) -> bool:
     """Whether tidy `text` is a number or a formula, with at most a unit after it."""
-    formula = re.sub(
-        r"\\(?:begin|end)\{\w+\}|\\[a-zA-Z]+|\b(?:and|or|sin|cos|tan|log)\b", "0", quantity(text).text
-    )
+    formula = re.sub(r"\\(?:begin|end)\{\w+\}|\\[a-zA-Z]+|\b(?:and|or|sin|cos|tan|log)\b", "0", quantity(text).text)
     if re.search(r"[a-zA-Z]{4}|(?<![\w^])[a-zA-Z]{2,3}(?: [a-zA-Z\d]|$)|\?|[-+=*/(^]$", formula):
         return False
     return bool(re.search(r"\d|[a-z] ?[-+^/=] ?[a-z]|^\(?[a-zA-Z]\)?$", formula))
@@ -95,9 +93,7 @@ def leading_value(text: str) -> str | None:
     """The value that tidy `text` starts with, before any aside or explanation."""
     if is_value(text):
         return text
-    head = re.split(
-        r", (?=[a-z]{2})| \((?=[^()]*[a-z]{3})| (?:because|since|after|for|in|when|which) ", text
-    )[0]
+    head = re.split(r", (?=[a-z]{2})| \((?=[^()]*[a-z]{3})| (?:because|since|after|for|in|when|which) ", text)[0]
     return head if is_value(head) else None
 
 

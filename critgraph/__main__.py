@@ -1,0 +1,3 @@
+from critgraph.cli import main
+
+main()

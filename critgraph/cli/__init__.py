@@ -1,0 +1,33 @@
+"""The command line: a thin shell over the library, which each command imports only when it runs."""
+
+import signal
+import sys
+
+import typer
+
+from critgraph.cli import answer, bank, build, servers
+from critgraph.errors import CritGraphError
+
+app = typer.Typer(
+    help="Make a LangGraph agent stop repeating mistakes, without fine-tuning.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (answer.demo, answer.ask, servers.serve, servers.doctor):
+    app.command()(command)
+bank.app.command()(build.build)
+app.add_typer(bank.app, name="bank")
+
+
+def main() -> None:
+    """Run a command. An error of ours is one message and exit status 1."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except CritGraphError as error:
+        from critgraph.cli.output import note
+
+        note(f"Error: {error}")
+        sys.exit(1)

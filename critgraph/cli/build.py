@@ -1,0 +1,64 @@
+"""`critgraph bank build`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from critgraph.cli.options import DEFAULT_CONFIG, Bank, ConfigFile, Json, bank_location, load
+from critgraph.cli.output import note, say, say_json, usage_table
+
+_SUMMARY = """\
+{answers} answers to {questions} questions: {right} right, {wrong} wrong, {truncated} truncated, \
+{non_attempts} non-attempts, {ungraded} could not be graded, {failed} failed.
+{lessons} lessons ({without_modes} without modes, {without_correction} without a correction). \
+Not banked: {duplicates} repeats, {without_critique} with an empty or cut-off critique."""
+
+
+def build(
+    file: Annotated[Path, Argument(help="Questions with answers: JSON Lines, JSON, CSV or TSV.")],
+    samples: Annotated[int, Option(help="Answers per question and weak model.")] = 3,
+    modes: Annotated[
+        str | None, Option(help="A file of modes, a ready list (math, code, sql, tools), or 'discover'.")
+    ] = None,
+    limit: Annotated[int | None, Option(help="Use only the first so many questions.")] = None,
+    scope: Annotated[str | None, Option(help="Whose lessons they are. Default: the config's, or shared.")] = None,
+    concurrency: Annotated[int, Option(help="Calls in flight at once.")] = 32,
+    question_column: Annotated[str | None, Option(help="Default: question, or problem.")] = None,
+    answer_column: Annotated[str | None, Option(help="Default: answer, or solution.")] = None,
+    solution_column: Annotated[str | None, Option(help="A worked solution. Default: solution.")] = None,
+    bank: Bank = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: Json = False,
+) -> None:
+    """Bank the weak models' mistakes on labelled questions. Run it again to resume."""
+    from critgraph.learning.build import build_bank
+
+    settings = load(config)
+    report = build_bank(
+        bank_location(bank, config),
+        file,
+        models=settings.create_models(),
+        task=settings.create_task(),
+        weak=[table.endpoint("weak") for table in settings.models.weak] or None,
+        samples=samples,
+        modes=modes,
+        scope=settings.scope if scope is None else scope,
+        system_prompt=settings.system_prompt,
+        prompts=settings.prompts,
+        limit=limit,
+        concurrency=concurrency,
+        question_column=question_column,
+        answer_column=answer_column,
+        solution_column=solution_column,
+    )
+    if as_json:
+        say_json(asdict(report))
+    else:
+        say(_SUMMARY.format(**asdict(report)) + "\n")
+        usage_table(report.usage)
+    if report.failed:
+        note("\n".join([*report.errors, "Some answers failed. Run the command again to retry them."]))
+        raise typer.Exit(1)

@@ -1,0 +1,147 @@
+"""Weighing attempts: their checks, their agreement and their verdicts."""
+
+from typing import get_args
+
+import numpy as np
+from langgraph.errors import GraphBubbleUp
+
+from critgraph.errors import InputError
+from critgraph.models.assignment import Stage
+from critgraph.models.calls import Reply
+from critgraph.models.faults import describe
+from critgraph.stages.turn import Attempt, Check, Outcome, Pipeline, Turn
+from critgraph.steps import Step, blocking
+
+_BEST_FIRST: tuple[Outcome, ...] = get_args(Outcome)
+
+
+def add_attempt(pipeline: Pipeline, turn: Turn, stage: Stage, reply: Reply, revises: int | None = None) -> Step[None]:
+    """Check a reply, compare it with the earlier attempts, and keep it."""
+    attempt = Attempt(
+        stage=stage,
+        answer=reply.text,
+        value=None,
+        reasoning=reply.reasoning,
+        truncated=reply.truncated,
+        revises=revises,
+        agrees_with=[],
+        differs_from=[],
+        check=None,
+        failure=None,
+        critique=None,
+        verdict=None,
+        outcome="unverified",
+    )
+    if defect := _defect(reply):
+        turn.warn(f"{describe(stage, pipeline.models[stage])} {defect}")
+        attempt["failure"] = "The answer was cut off before its end." if reply.truncated else "The answer is empty."
+    else:
+        yield from blocking(_read, pipeline, turn, attempt)
+        if pipeline.check:
+            attempt["failure"] = yield from _user_check(pipeline.check, turn, reply.text)
+    if attempt["failure"]:
+        attempt["check"] = "failed"
+    elif pipeline.check or pipeline.task.has_check:
+        attempt["check"] = "passed"
+    turn.attempts.append(attempt)
+    settle(pipeline, turn)
+
+
+def settle(pipeline: Pipeline, turn: Turn) -> None:
+    """Give each attempt the outcome that the evidence so far supports."""
+    for index, attempt in enumerate(turn.attempts):
+        if _refuted(attempt):
+            attempt["outcome"] = "rejected"
+        elif attempt["check"] == "passed" and pipeline.check:
+            attempt["outcome"] = "checked"
+        elif pipeline.method == "auto" and _witnessed(turn.attempts, index):
+            attempt["outcome"] = "agreed"
+        else:
+            attempt["outcome"] = "approved" if attempt["verdict"] == "correct" else "unverified"
+
+
+def own_attempts(turn: Turn) -> list[Attempt]:
+    """The draft and what followed it."""
+    return [attempt for attempt in turn.attempts if attempt["stage"] != "trial"]
+
+
+def best(pipeline: Pipeline, turn: Turn) -> Attempt:
+    """The attempt to return. A tie keeps the earlier one, and the trial wins only as the sole decisive pass."""
+    trials = [a for a in turn.attempts if a["stage"] == "trial" and a["outcome"] == "checked"]
+    return min(
+        own_attempts(turn) + (trials if pipeline.may_revise and pipeline.method == "auto" else []),
+        key=lambda a: (
+            _BEST_FIRST.index(a["outcome"]),
+            a["check"] == "failed",
+            a["value"] is None,
+            not a["answer"],
+        ),
+    )
+
+
+def disputed(turn: Turn) -> bool:
+    """Whether two attempts that nothing has refuted give different answers."""
+    return any(
+        not _refuted(attempt) and not _refuted(turn.attempts[other])
+        for attempt in turn.attempts
+        for other in attempt["differs_from"]
+    )
+
+
+def _refuted(attempt: Attempt) -> bool:
+    return attempt["check"] == "failed" or attempt["verdict"] == "incorrect"
+
+
+def _witnessed(attempts: list[Attempt], index: int) -> bool:
+    """Whether an independent attempt agrees. A revision has seen what it revises, so those two are one voice."""
+
+    def origin(at: int) -> int:
+        revised = attempts[at]["revises"]
+        return at if revised is None else origin(revised)
+
+    return any(
+        (other in attempts[index]["agrees_with"] or index in attempt["agrees_with"])
+        and not _refuted(attempt)
+        and origin(other) != origin(index)
+        for other, attempt in enumerate(attempts)
+    )
+
+
+def _defect(reply: Reply) -> str | None:
+    if reply.truncated:
+        spent = " while still reasoning" if reply.reasoning and not reply.text else ""
+        return f"reached its output limit{spent}. Raise max_tokens."
+    if not reply.text:
+        cause = " but reasoning. Check the server's reasoning parser" if reply.reasoning else ""
+        return f"returned nothing{cause}."
+    return None
+
+
+def _read(pipeline: Pipeline, turn: Turn, attempt: Attempt) -> None:
+    task = pipeline.task
+    attempt["value"] = value = task.extract(attempt["answer"])
+    if not pipeline.check:
+        missing = "The answer gives no final result." if value is None else None
+        attempt["failure"] = missing or task.check(turn.question, attempt["answer"])
+    for index, other in enumerate(turn.attempts):
+        if value is not None and other["value"] is not None and (same := task.same(other["value"], value)) is not None:
+            (attempt["agrees_with"] if same else attempt["differs_from"]).append(index)
+
+
+def _user_check(check: Check, turn: Turn, answer: str) -> Step[str | None]:
+    """Why the answer failed, or `None`. A check that crashes has passed nothing."""
+    try:
+        result: object = yield from blocking(check, turn.question, answer)
+    except GraphBubbleUp:
+        raise
+    except Exception as error:
+        turn.warn(failure := f"The check raised {type(error).__name__}: {error}")
+        return failure
+    if not (result is None or isinstance(result, bool | np.bool_ | str)):
+        raise InputError(
+            f"The check returned a {type(result).__name__}. "
+            "It must return True or None to pass, and False or a message to fail."
+        )
+    if isinstance(result, str) and result.strip():
+        return result
+    return None if result is None or (result and not isinstance(result, str)) else "The answer failed its check."

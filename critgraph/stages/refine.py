@@ -1,0 +1,44 @@
+"""Another attempt: a revision where there is feedback to act on, and otherwise a fresh sample."""
+
+from collections.abc import Sequence
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+
+from critgraph.models.calls import Call
+from critgraph.stages.evidence import add_attempt, own_attempts
+from critgraph.stages.generate import draft_prompt
+from critgraph.stages.prompting import Prompt, paragraphs, quote
+from critgraph.stages.turn import Pipeline, Turn
+from critgraph.steps import Step
+
+
+def _lay_out(
+    instructions: str, messages: Sequence[BaseMessage], answer: str, critique: str | None, failure: str | None
+) -> list[BaseMessage]:
+    feedback = paragraphs(quote("check", failure), quote("critique", critique), instructions)
+    return [*messages, AIMessage(answer), HumanMessage(feedback)]
+
+
+REFINER = Prompt(
+    "refiner",
+    "That is a review of your answer. Mend what it rightly faults and keep the rest. Write the whole answer "
+    "again in the same format, without mentioning the review or your first try.",
+    _lay_out,
+)
+
+
+def refine(pipeline: Pipeline, turn: Turn) -> Step[None]:
+    *before, last = own_attempts(turn)
+    prompt = draft_prompt(pipeline, turn)
+    faulted = last["outcome"] == "rejected" or (pipeline.method == "ctrl" and last["critique"])
+    # A revision that gave back an earlier answer would do so again.
+    stuck = any(attempt["answer"] == last["answer"] for attempt in before)
+    revising = faulted and last["answer"] and not (stuck or last["truncated"])
+    if revising:
+        feedback = {"answer": last["answer"], "critique": last["critique"], "failure": last["failure"]}
+        prompt = REFINER.render(pipeline.prompts, messages=prompt, **feedback)
+    call = Call("refiner", pipeline.models["refiner"], prompt, sample=0 if revising else len(before) + 1)
+    if reply := (yield from turn.consult(call)):
+        yield from add_attempt(pipeline, turn, "refiner", reply, len(turn.attempts) - 1 if revising else None)
+    else:
+        turn.refiner_failed = True

@@ -1,0 +1,51 @@
+"""Fetching the lessons for a question, within a token budget."""
+
+from collections.abc import Iterable
+
+from critgraph.bank import CritBank, Lesson
+from critgraph.bank.lesson import search_text
+from critgraph.stages.answering import Layout, note
+from critgraph.stages.mode_names import MOST_MODES
+from critgraph.stages.turn import Pipeline, Turn
+from critgraph.steps import Step
+
+
+def estimate_tokens(text: str) -> int:
+    """On the high side for prose, since the generator's tokenizer is not at hand. Digits are often a token each."""
+    digits = sum(map(str.isdigit, text))
+    return digits + -(-(len(text.encode()) - digits) // 3)
+
+
+def fit(lessons: Iterable[Lesson], tokens: int, layout: Layout) -> list[Lesson]:
+    """The lessons, best first, less any that would overrun the budget. None is cut short."""
+    kept = []
+    for lesson in lessons:
+        if (size := estimate_tokens(note(lesson, layout))) <= tokens:
+            kept.append(lesson)
+            tokens -= size
+    return kept
+
+
+def bank_profile(pipeline: Pipeline, turn: Turn) -> Step[dict[str, int] | None]:
+    """How often each mode occurs among the lessons that this pipeline may use."""
+    return turn.read_bank(pipeline, lambda bank: bank.profile(pipeline.scope, source_models=pipeline.source_models))
+
+
+def retrieve(pipeline: Pipeline, turn: Turn) -> Step[None]:
+    if pipeline.method != "auto" and not turn.modes:
+        # CritICL-static, which is also what `dynamic` falls back on without a prediction.
+        profile = yield from bank_profile(pipeline, turn)
+        turn.modes = list(profile or {})[:MOST_MODES]
+        if profile == {} and pipeline.source_models:
+            turn.warn(f"No lesson with modes comes from {', '.join(pipeline.source_models)}.")
+
+    def choose(bank: CritBank) -> list[Lesson]:
+        if pipeline.method != "auto":
+            return bank.select(turn.modes, pipeline.k, pipeline.scope, source_models=pipeline.source_models)
+        text = search_text((said for role, said in turn.earlier if role == "user"), turn.question)
+        return bank.search(text, pipeline.k, pipeline.scope, modes=turn.modes)
+
+    chosen = (yield from turn.read_bank(pipeline, choose)) or []
+    turn.lessons = [lesson.to_json() for lesson in fit(chosen, pipeline.lesson_tokens, pipeline.layout)]
+    if chosen and not turn.lessons:
+        turn.warn(f"No lesson found fits in lesson_tokens={pipeline.lesson_tokens}.")

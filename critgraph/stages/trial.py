@@ -1,0 +1,17 @@
+"""The small model's attempt: a preview of what may go wrong, and a witness for the draft."""
+
+from critgraph.models.calls import Call
+from critgraph.stages.answering import TRIAL, answer_prompt
+from critgraph.stages.evidence import add_attempt
+from critgraph.stages.retrieve import bank_profile
+from critgraph.stages.turn import Pipeline, Turn
+from critgraph.steps import Step
+
+
+def trial(pipeline: Pipeline, turn: Turn) -> Step[None]:
+    # For `dynamic` the trial only informs the prediction, and an empty bank leaves nothing to predict.
+    if pipeline.method == "dynamic" and not (yield from bank_profile(pipeline, turn)):
+        return
+    prompt = answer_prompt(TRIAL, pipeline.prompts, pipeline.task, pipeline.system_prompt, turn.messages)
+    if reply := (yield from turn.consult(Call("trial", pipeline.models["trial"], prompt))):
+        yield from add_attempt(pipeline, turn, "trial", reply)

@@ -1,0 +1,67 @@
+import re
+import zlib
+
+import pytest
+from fake_server import FakeServer
+from hypothesis import settings
+from langchain_core.embeddings import Embeddings
+
+from critgraph import CritBank
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+class Words(Embeddings):
+    """Bags of words: quick, and alike exactly where words are shared."""
+
+    def __init__(self, salt=""):
+        self.salt = salt
+
+    def embed_documents(self, texts):
+        return [self.embed_query(text) for text in texts]
+
+    def embed_query(self, text):
+        vector = [0.0] * 256
+        for word in re.findall(r"\w+", text.lower()):
+            vector[zlib.crc32((self.salt + word).encode()) % 256] += 1
+        return vector
+
+
+@pytest.fixture
+def words():
+    return Words
+
+
+@pytest.fixture
+def empty(tmp_path):
+    bank = CritBank(tmp_path / "bank", embedder=Words())
+    yield bank
+    bank.close()
+
+
+@pytest.fixture
+def bank(empty):
+    for question, mistake, critique, modes, correction, source in [
+        ("How many apples are left?", "Add them: 9", "Eating removes apples.", ["wrong_operation"], "5-2 is 3", "a"),
+        ("How long is the fence?", "Area: 12", "A fence is a perimeter.", ["formula_misuse"], "Around it: 14", "a"),
+        ("What does one ticket cost?", "All: 40", "Divide at the end.", ["stopping_early"], None, "b"),
+    ]:
+        empty.add(question, mistake, critique, modes, correction, source_model=source)
+    return empty
+
+
+@pytest.fixture
+def server():
+    """Starts fake OpenAI-compatible servers."""
+    started = []
+    yield lambda *script, **options: started.append(FakeServer(*script, **options)) or started[-1]
+    for each in started:
+        each.stop()
+
+
+@pytest.fixture
+def dead_url(server):
+    stopped = server("unused")
+    stopped.stop()
+    return stopped.url

@@ -1,0 +1,181 @@
+"""What a bank does, in a folder and on a real Chroma server alike."""
+
+import json
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import httpx2
+import pytest
+from langchain_core.embeddings import DeterministicFakeEmbedding
+
+from critgraph import CritBank, Lesson
+from critgraph.errors import BankError, InputError
+from critgraph.models.serving import free_ports
+
+
+@pytest.fixture(scope="module")
+def chroma_url(tmp_path_factory):
+    port = free_ports(1)[0]
+    command = [Path(sys.executable).with_name("chroma"), "run", "--path", tmp_path_factory.mktemp("chroma")]
+    with subprocess.Popen([*command, "--host", "127.0.0.1", "--port", str(port)], stdout=subprocess.DEVNULL) as server:
+        try:
+            for _ in range(600):
+                try:
+                    httpx2.get(f"http://127.0.0.1:{port}/api/v2/heartbeat")
+                    break
+                except httpx2.TransportError:
+                    time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(params=["folder", "server"])
+def place(request, tmp_path):
+    if request.param == "folder":
+        return tmp_path / "bank"
+    return f"{request.getfixturevalue('chroma_url')}/{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def bank(place, words):
+    return CritBank(place, embedder=words())
+
+
+def test_a_lesson_comes_back_whole(bank, place, words):
+    text = 'Ünï 漢字 😀 "q"\n\t{x}\x00 '
+    history = [{"role": "user", "content": "earlier"}]
+    added = bank.add(text, "m", "c", ["a b"], "k", "acme", history=history, source_model="s", labelled_by="me")
+    reopened = CritBank(place, embedder=words())
+    assert list(reopened) == [added] == [reopened.get(added.id)]
+    assert (added.question, added.scope, added.source_model, added.labelled_by) == (text, "acme", "s", "me")
+    assert reopened.stats()["format"] == 1
+
+
+def test_the_same_mistake_merges_and_loses_nothing(bank):
+    first = bank.add("q", "m", "First thought.", ["a"], "fix")
+    bank.add("q ", "m", "Second thought.", ["b", "a"])
+    merged = bank.add("q", "m", "First thought.")
+    assert (len(bank), merged.id, merged.created_at) == (1, first.id, first.created_at)
+    assert (merged.modes, merged.critique, merged.correction) == (
+        ["a", "b"],
+        "First thought.\n\nSecond thought.",
+        "fix",
+    )
+    assert bank.add("q", "m", "c", scope="acme").id != first.id
+
+
+def test_search_ranks_by_likeness_then_mode_and_skips_the_unrelated(bank):
+    near = bank.add("red apples in a bowl", "m1", "c", ["a"])
+    twin = bank.add("red apples in a bowl", "m2", "c", ["b"])
+    far = bank.add("green apples on a tree", "m", "c", ["b"])
+    bank.add("income taxation", "m", "c", ["b"])
+    assert bank.search("red apples in a bowl", k=5, modes=["a"]) == [near, far, twin]
+    assert bank.search("red apples in a bowl", k=1, modes=["b"]) == [twin]
+    assert bank.search("quantum physics") == []
+
+
+def test_a_small_scope_is_found_among_many_closer_strangers(bank):
+    bank.add_many(Lesson(question=f"refund order {n}", mistake="m", critique="c", scope="big") for n in range(300))
+    own = bank.add("refund my late order please", "m", "c", ["late"], scope="small")
+    assert bank.search("refund order", scope="small") == [own]
+    assert bank.search("refund order") == []
+    assert (bank.profile("small"), bank.profile("big"), bank.profile()) == ({"late": 1}, {}, {})
+
+
+def test_pending_lessons_are_kept_but_never_shown(bank):
+    bank.add("apples", "m", "unapproved", ["a"], status="pending")
+    assert (len(bank), bank.search("apples"), bank.select(["a"]), bank.modes()) == (1, [], [], {})
+    active = bank.add("apples", "m", "approved", ["a"])
+    assert bank.add("apples", "m", "unapproved", status="pending") == active
+    assert [lesson.critique for lesson in bank.search("apples")] == ["approved"]
+
+
+def test_each_opener_sees_the_others_writes(bank, place, words):
+    other = CritBank(place, embedder=words())
+    first = bank.add("apples", "m", "c", ["a"])
+    assert bank.search("apples") == other.search("apples") == [first]
+    second = other.add("apples again", "m", "c", ["b"])
+    other.remove(first.id)
+    assert bank.search("apples") == other.search("apples") == [second]
+    other.add("apples again", "m", "c", ["new"])
+    assert bank.profile() == {"b": 1, "new": 1}
+
+
+def test_removing_an_unknown_id_removes_nothing(bank):
+    kept = bank.add("q", "m", "c")
+    with pytest.raises(InputError, match="no lesson nope"):
+        bank.remove(kept.id, "nope")
+    assert len(bank) == 1
+
+
+def test_export_edit_import(bank, tmp_path):
+    lessons = [bank.add("q1", "m", "old", ["a", "b"]), bank.add("q2", "m", "c", scope="s", status="pending")]
+    file = tmp_path / "all.jsonl"
+    file.write_text("".join(json.dumps(lesson.to_json()) + "\n" for lesson in lessons))
+    assert bank.import_file(file) == lessons
+    file.write_text(json.dumps(lessons[0].to_json() | {"critique": "new", "modes": ["b"]}))
+    [edited] = bank.import_file(file)
+    assert (len(bank), edited.critique, edited.modes) == (2, "new", ["b"])
+
+
+def test_a_description_stays_in_its_scope(bank):
+    bank.add("q", "m", "c", ["a", "b"])
+    bank.describe_modes({"a": "For all.", "unused": "Carried by no lesson."})
+    bank.describe_modes({"b": "For acme."}, scope="acme")
+    assert (bank.modes(), bank.modes("acme")) == ({"a": "For all.", "b": ""}, {"a": "For all.", "b": "For acme."})
+
+
+def test_another_embedder_is_refused(bank, place, words):
+    bank.add("q", "m", "c")
+    for other in (DeterministicFakeEmbedding(size=8), words(salt="same class, other model")):
+        with pytest.raises(BankError, match="filled with the embedder Words"):
+            CritBank(place, embedder=other)
+    unnamed = CritBank(place)
+    assert len(list(unnamed)) == 1
+    with pytest.raises(BankError, match="all-MiniLM-L6-v2 gives different vectors"):
+        unnamed.search("q")
+
+
+def test_a_newer_format_is_refused(bank, place):
+    bank._store.set_settings({"format": 2}, replace=True)
+    with pytest.raises(BankError, match=r"format 2.*Upgrade"):
+        CritBank(place)
+
+
+def test_a_missing_bank_is_not_made_unasked(place):
+    with pytest.raises(BankError, match="Could not open"):
+        CritBank(place, create=False)
+
+
+def test_a_dead_server_is_named(dead_url):
+    with pytest.raises(BankError, match=dead_url):
+        CritBank(dead_url)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"question": " "}, "question: must not be blank"),
+        ({"scope": ""}, "scope must be a name"),
+        ({"corection": "x"}, "Did you mean 'correction'"),
+        ({"mistake": "x" * 200_001}, "mistake: .* at most 200000"),
+        ({"critique": "\ud800"}, "critique"),
+    ],
+)
+def test_a_bad_lesson_is_refused(empty, change, message):
+    with pytest.raises(InputError, match=message):
+        empty.add(**({"question": "q", "mistake": "m", "critique": "c"} | change))
+    assert len(empty) == 0
+
+
+def test_the_default_embedder_knows_likeness_and_reads_past_a_long_preamble(tmp_path):
+    bank = CritBank(tmp_path)
+    preamble = "Please follow the house style in every reply. " * 40
+    asked = ["How do I get my money back?", preamble + "Bake sourdough bread.", preamble + "Repair a bicycle chain."]
+    lessons = [bank.add(question, "m", "c") for question in asked]
+    assert bank.search("I want a refund") == lessons[:1]
+    assert [bank.search(question, k=1) for question in asked[1:]] == [[lessons[1]], [lessons[2]]]
