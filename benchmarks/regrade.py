@@ -23,9 +23,7 @@ def main() -> None:
     task = Math()
     print(f"{'file':40} {'n':>5} {'ours':>7} {'published':>9} {'ungraded':>8}")
     for summary in summaries:
-        scores = {
-            row["Model"]: row["Acc"] for row in json.loads(summary.read_bytes()) if row["Mode"] == "greedy"
-        }
+        scores = {row["Model"]: row["Acc"] for row in json.loads(summary.read_bytes()) if row["Mode"] == "greedy"}
         for path in sorted(summary.parent.glob("*.json.gz")):
             model = path.name.removesuffix(".json.gz")
             rows = json.loads(gzip.decompress(path.read_bytes()))

@@ -263,3 +263,8 @@ def test_a_long_degenerate_reply_is_read_quickly(piece):
         assert MATH.check("", reply) is None
         MATH.solution(reply)
     assert time.process_time() - start < 2
+
+
+@pytest.mark.parametrize(("working", "value"), [("", None), ("So she needs 8 packs.\n\n", "8")])
+def test_an_empty_box_is_not_the_answer(working, value):
+    assert MATH.extract(working + "Final Answer: \\boxed{}\n\n\\boxed{}") == value

@@ -38,7 +38,7 @@ _MOST_MARKERS = 50
 def final_answer(reply: str) -> str | None:
     """The last final answer in `reply`, tidy and with its unit."""
     text = split_thinking(reply)[1]
-    return _marked(text) or closing_result(text)
+    return _marked(text) or closing_result(_without_empty_boxes(text))
 
 
 def gold_answer(expected: str) -> str | None:
@@ -63,6 +63,12 @@ def bare_answer(text: str) -> str | None:
         return None
     is_prose = len(re.findall(r"(?<![\\{\w])[a-zA-Z]{2,}", answer)) > 1 and re.search(r"\d", answer)
     return answer if is_value(answer) or (not is_prose and len(answer.split()) < 8) else None
+
+
+def _without_empty_boxes(text: str) -> str:
+    """`text` less each line that only holds, or only talks of, a box with no answer in it."""
+    lines = text.splitlines()
+    return "\n".join(line for line in lines if not any(boxes(line)) or re.search(r"\d", line.partition(":")[2] or line))
 
 
 def _marked(text: str) -> str | None:
