@@ -1,0 +1,106 @@
+"""Answers to the questions in stores/banks/math.jsonl, computed from each question's numbers.
+
+Each key is the opening of exactly one question.
+"""
+
+from collections.abc import Callable
+from fractions import Fraction
+from itertools import product
+from math import ceil, comb, factorial, gcd, isqrt
+from statistics import median
+
+
+def root(holds: Callable[[int], bool]) -> int:
+    """Return the only integer from -100 to 100 for which an equation holds."""
+    (solution,) = filter(holds, range(-100, 101))
+    return solution
+
+
+ANSWERS: dict[str, int | Fraction] = {
+    "A print shop binds 47": 47 * 68,
+    "What is 37 squared minus": 37**2 - 19**2,
+    "Saffron costs $7.85 per gram.": Fraction("7.85") * 24,
+    "What is 5/6 + 3/8,": Fraction(5, 6) + Fraction(3, 8),
+    "A cannery packs 5712 tins": Fraction(5712, 14),
+    "What is the remainder when": 587 % 13,
+    "What is the greatest common": gcd(126, 294),
+    "A round pond has a": Fraction("3.14") * Fraction(18, 2) ** 2,
+    "A cube has edges of": 6 * 7**2,
+    "How many diagonals does a": comb(11, 2) - 11,
+    "A garage charges $3 an": 3 * (9 - 2),
+    "Tomas cycles to work and": 2 * 7 * 4 * 3,
+    "Odile and her 4 cousins": Fraction(140, 1 + 4),
+    "A courier charges $8 for": 8 + 3 * (6 - 1),
+    "A baker makes 40 loaves": 40 * 5 + 65 * 2,
+    "One towel dries on a": max([3] * 7),
+    "Museum entry is $12, and": 3 * 12 + 4 * Fraction(12, 2),
+    "A tent costs $240 and": 240 * Fraction(85, 100),
+    "Ravi buys 6 candles at": 50 - 6 * 7,
+    "A square courtyard has an": 4 * isqrt(169),
+    "A choir has 64 singers": 64 * (1 - Fraction(3, 8)),
+    "A ferry fare rises from": Fraction(46 - 40, 40) * 100,
+    "Two angles of a triangle": (180 - 48 - 57) - 48,
+    "How many pieces of 3/4": 18 / Fraction(3, 4),
+    "A cafe has 4 soups,": 4 * 6 * 3,
+    "Yuki has 36 stamps, which": Fraction(36, 4),
+    "A birch is 17 m": 17 + 6,
+    "At dawn it was -8": -8 + 5,
+    "Greta is 9 years older": 30 - 9 + 4,
+    "A beekeeper has 12 hives": 12 * 8,
+    "A bus with 42 seats": 55 * 3,
+    "Zara buys 5 notebooks at": 5 * 4,
+    "In a club of 40": 40 - (23 + 19 - 8),
+    "Nine chess players each play": comb(9, 2),
+    "A tap drips 250 ml": Fraction(250 * 24 * 2, 1000),
+    "How many square centimetres are": Fraction("3.5") * 100**2,
+    "A rehearsal lasts 2.35 hours.": Fraction("2.35") * 60,
+    "After a 20% discount a": 56 / Fraction(80, 100),
+    "A $300 bicycle goes up": 300 * Fraction(110, 100) * Fraction(90, 100),
+    "Of 120 melons, a quarter": 120 * (1 - Fraction(1, 4)) * (1 - Fraction(1, 3)),
+    "A recipe for 6 people": Fraction(450, 6) * 10,
+    "A van drives 120 km": 2 * 120 / (Fraction(120, 40) + Fraction(120, 60)),
+    "Lamp posts stand every 8": len(range(0, 96 + 1, 8)),
+    "Wen reads from the start": len(range(37, 82 + 1)),
+    "A minibus carries 14 passengers.": ceil(Fraction(101, 14)),
+    "A ticket costs $13. How": 150 // 13,
+    "One tin of varnish covers": ceil(Fraction(56, 9)),
+    "What is 864 times 27?": 864 * 27,
+    "What is 17.5% of 640?": Fraction("17.5") / 100 * 640,
+    "Four parcels weigh 3.75 kg,": Fraction("3.75") + Fraction("12.6") + Fraction("0.85") + 7,
+    "What is the median of": median(map(Fraction, (14, 3, 22, 9, 31, 8))),
+    "In how many ways can 3": comb(8, 3),
+    "Two fair dice are rolled.": Fraction(sum(a + b == 9 for a, b in product(range(1, 7), repeat=2)), 6**2),
+    "A runner does 5 km": 2 * (6 * 5 + 12),
+    "Water costs $2 per unit": 2 * 15 + 5 * (23 - 15),
+    "A farmyard has 13 hens": 13 * 2 + 8 * 4,
+    "A hotel room costs $80": 3 * 80 + (5 - 3) * Fraction(80, 2),
+    "A potter sells 15 bowls": 15 * (12 - 5),
+    "A dinner bill is $85": 85 * Fraction(120, 100) / 3,
+    "A trail is 54 km": Fraction(54 - 13 * 3, 54),
+    "Dara has $35 and saves": ceil(Fraction(200 - 35, 15)),
+    "Two numbers have sum 50": Fraction(50 + 14, 2) * Fraction(50 - 14, 2),
+    "Eggs are packed 12 to": 200 % 12,
+    "Sana has 52 cards and": Fraction(52 - 30, 2),
+    "A violin costs $180, which": 180 + (180 - 45),
+    "A kitten weighs half as": 1400 + 2 * 1400,
+    "A library has 6 shelves": 6 * 35 - 48,
+    "A pool is 25 m": 25 * 16,
+    "In a class, 18 pupils": 18 + 15 - 6,
+    "A phone costs $330, including": 330 + 12,
+    "A cyclist rides at 18": 18 * Fraction(40, 60),
+    "A film starts at 10:45": (13 * 60 + 20) - (10 * 60 + 45),
+    "A village grew by 25%": 1500 / Fraction(125, 100),
+    "A coat priced $200 is": 200 * Fraction(70, 100) * Fraction(80, 100),
+    "A reservoir's depth falls from": Fraction(50 - 40, 40) * 100,
+    "On a map, 4 cm": 14 * Fraction(10, 4),
+    "Twice the sum of a": root(lambda n: 2 * (n + 6) == 46),
+    "What is the value of": (-3) ** 2 - 5 * (-3) + 2,
+    "Solve for k: 5 -": root(lambda k: 5 - 4 * k == 33),
+    "Each cut through a log": 4 * (7 - 1),
+    "How many integers lie strictly": len(range(15 + 1, 48)),
+    "In how many ways can 5": factorial(5) // 5,
+    "An album page holds 8": ceil(Fraction(75, 8)),
+    "A curtain needs 3 m": 29 // 3,
+    "Buns come in packs of": ceil(Fraction(25 * 2, 6)),
+    "A drawer has 8 black,": len((8, 6, 4)) + 1,
+}
