@@ -63,7 +63,7 @@ def _model(stage: str, table: ModelConfig) -> Finding:
 
 def _served(model: Endpoint) -> str:
     try:
-        return f" It serves: {', '.join(offered.id for offered in model.root_client.models.list().data[:20])}."
+        return f" It serves: {', '.join(model.served_models()[:20])}."
     except (openai.OpenAIError, AttributeError, TypeError):
         return ""
 

@@ -23,6 +23,14 @@ class StageError(CritGraphError):
     status: int | None = None
     """The HTTP status, if the server sent one."""
 
+    unreachable = False
+    """Whether the server could not be reached, or did not reply in time."""
+
+    @property
+    def server_fault(self) -> bool:
+        """Whether another prompt would fail in the same way."""
+        return self.unreachable or self.status in {401, 403, 404, 429} or (self.status or 0) >= 500
+
 
 class PromptTooLongError(StageError):
     """The prompt and the output limit together exceed the model's context."""

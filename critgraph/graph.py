@@ -3,11 +3,13 @@
 from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
 from dataclasses import fields
+from inspect import signature
 from itertools import pairwise
 from typing import Annotated, Any, TypedDict, get_args
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import RunnableLambda
+from langgraph.channels import EphemeralValue
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.message import add_messages
 from langgraph.graph.state import CompiledStateGraph
@@ -31,7 +33,7 @@ from critgraph.stages.trial import trial
 from critgraph.stages.turn import Attempt, Check, Method, Outcome, Pipeline, Turn
 from critgraph.steps import Step, arun, run
 from critgraph.tasks import Task, Text
-from critgraph.validation import at_least, unknown
+from critgraph.validation import at_least, of_type, unknown
 
 Node = Callable[[Pipeline, Turn], Step[None]]
 _TURN_KEYS = [field.name for field in fields(Turn) if field.name != "messages"]
@@ -40,7 +42,7 @@ _TURN_KEYS = [field.name for field in fields(Turn) if field.name != "messages"]
 class Input(TypedDict, total=False):
     """A question, or a conversation that ends in one."""
 
-    question: str | None
+    question: Annotated[str | None, EphemeralValue]
     messages: Annotated[list[AnyMessage], add_messages]
 
 
@@ -59,7 +61,7 @@ class Result(TypedDict, total=False):
 
 
 class State(Result, total=False):
-    question: str | None
+    question: Annotated[str | None, EphemeralValue]
     models_down: list[str]
     refiner_failed: bool
     streamed_id: str | None
@@ -105,10 +107,11 @@ def create_graph(
         raise unknown("layout", layout, get_args(Layout))
     if source_models is not None and method not in {"static", "dynamic"}:
         raise InputError(f"source_models applies to the methods static and dynamic, not to {method}.")
-    if not isinstance(task, Task | None) or not isinstance(bank, CritBank | None):
-        raise InputError("task must be a Task, such as Math(), and bank a CritBank, such as CritBank(folder).")
-    if not (check is None or callable(check)):
-        raise InputError("check must be a function of the question and the answer.")
+    of_type(Task | None, "a Task, such as Math()", task=task)
+    of_type(CritBank | None, "a CritBank, such as CritBank(folder)", bank=bank)
+    of_type(str | None, "text", system_prompt=system_prompt)
+    if check is not None:
+        _require_two_arguments(check)
     pipeline = Pipeline(
         models=models if isinstance(models, Models) else Models(models),
         bank=bank,
@@ -126,6 +129,13 @@ def create_graph(
     )
     at_least(0, rounds=rounds, k=pipeline.k, lesson_tokens=lesson_tokens)
     return _wire(pipeline).compile(checkpointer=checkpointer, name="critgraph")
+
+
+def _require_two_arguments(check: Check) -> None:
+    try:
+        signature(check).bind("question", "answer")
+    except (TypeError, ValueError):
+        raise InputError("check must be a function of two arguments: the question and the answer.") from None
 
 
 def _opening(pipeline: Pipeline) -> list[Node]:
@@ -200,7 +210,6 @@ def _prepare(state: State) -> dict[str, Any]:
     cleared = {key: getattr(Turn([]), key) for key in _TURN_KEYS}
     return {
         **cleared,
-        "question": None,
         "messages": new,
         "answer": "",
         "value": None,

@@ -26,8 +26,10 @@ def column_name(header: str) -> str:
 def read_rows(path: Path, required: Sequence[Collection[str]]) -> list[Row]:
     """Read a file whose columns include one name from each group in `required`.
 
-    Numbers stay text, as they were typed.
+    A folder stands for the .json files in it, as MATH is published. Numbers stay text, as they were typed.
     """
+    if path.is_dir():
+        return [row for file in sorted(path.rglob("*.json")) for row in read_rows(file, required)]
     name = path.name.lower()
     kind = Path(name.removesuffix(".gz")).suffix
     if kind not in {".jsonl", ".ndjson", ".json", ".csv", ".tsv"}:

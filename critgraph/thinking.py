@@ -2,20 +2,31 @@
 
 import re
 
-_OPENING = re.compile(r"\s*<(think|thinking)>", re.IGNORECASE)
-# A tag in quotes or backticks is being talked about, not used.
-_CLOSING = re.compile(r"(?<![`'\"])</think>|</think>(?![`'\"])", re.IGNORECASE)
+# Code comes first, and quoted tags do not match: there a tag is being talked about, not used.
+_TAG = re.compile(
+    r"```.*?```|`[^`\n]*`|(?:(?<!['\"])|(?![^>]{0,10}>['\"]))<(?P<slash>/?)(?P<name>think(?:ing)?)>",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def split_thinking(text: str) -> tuple[str, str]:
-    """Return `(reasoning, answer)`. A block that never closes leaves no answer."""
-    thoughts = []
-    while opening := _OPENING.match(text):
-        thought, *rest = re.split(f"(?i)</{opening[1]}>", text[opening.end() :], maxsplit=1)
-        thoughts.append(thought.strip())
-        text = "".join(rest)
-    # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
-    closing = None if thoughts else _CLOSING.search(text)
-    if closing and "<think>" not in text[: closing.start()].lower():
-        thoughts, text = [text[: closing.start()].strip()], text[closing.end() :]
-    return "\n\n".join(thoughts), text.strip()
+    """Return `(reasoning, answer)`. A block that opens a line and never closes runs to the end."""
+    thoughts: list[str] = []
+    answer, start, position = "", 0, 0
+    while tag := _TAG.search(text, position):
+        before, position = text[start : tag.start()], tag.end()
+        if not tag["name"]:
+            continue
+        if tag["slash"]:
+            # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
+            if not thoughts:
+                thoughts, start = [before], position
+        elif closing := re.compile(f"</{tag['name']}>", re.IGNORECASE).search(text, position):
+            thoughts.append(text[position : closing.start()])
+            answer, start = answer + before, closing.end()
+            position = start
+        elif not before.rpartition("\n")[2].strip():
+            thoughts.append(text[position:])
+            answer, start = answer + before, len(text)
+            break
+    return "\n\n".join(map(str.strip, thoughts)).strip(), (answer + text[start:]).strip()

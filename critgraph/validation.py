@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from types import UnionType
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -23,6 +24,13 @@ def at_least(minimum: int, **numbers: int) -> None:
     for name, number in numbers.items():
         if not isinstance(number, int) or number < minimum:
             raise InputError(f"{name} must be a whole number of at least {minimum}, not {number!r}.")
+
+
+def of_type(kind: type | UnionType, example: str, **values: object) -> None:
+    """Refuse any of the named values that is not a `kind`, of which `example` tells the user."""
+    for name, value in values.items():
+        if not isinstance(value, kind):
+            raise InputError(f"{name} must be {example}, not {value!r:.60}.")
 
 
 def shown_url(url: str) -> str:

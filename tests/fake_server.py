@@ -31,6 +31,7 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
+        self.server.headers.append(self.headers)
         self.send(200, json.dumps({"data": [{"id": "served-model"}]}))
 
     def do_POST(self):

@@ -5,7 +5,7 @@ import threading
 import pytest
 from langchain_core.messages import AIMessage
 
-from critgraph import CritBank, Models, build_bank
+from critgraph import CritBank, Models, build_bank, endpoint
 from critgraph.errors import BankError, InputError, StageError
 from critgraph.tasks import Math, Text
 from critgraph.testing import ScriptedModel
@@ -163,3 +163,43 @@ def test_misuse_costs_no_call(empty):
     with pytest.raises(BankError, match="read-only"):
         build(CritBank.starter("math"), ROWS, weak)
     assert weak.prompts == []
+
+
+def test_a_later_build_offers_every_mode_that_was_discovered(empty):
+    def reply(messages):
+        return (
+            "first_slip: One way to fail.\nsecond_slip: Another." if "per kind" in messages[-1].text else "first_slip"
+        )
+
+    labeller, task = ScriptedModel(reply), Text(lambda text, gold: False)
+    for question in ("one", "two"):
+        build(empty, [(question, "gold")], ScriptedModel("wrong"), labeller, task=task)
+    assert list(empty.modes()) == ["first_slip"]
+    assert len(labeller.prompts) == 5 and "second_slip: Another." in labeller.texts[-1]
+
+
+def test_a_mistake_whose_critique_was_cut_off_waits_for_a_better_labeller(empty):
+    weak, cut_off = ScriptedModel(r"\boxed{16}"), AIMessage("Well", response_metadata={"finish_reason": "length"})
+    stumbling = ScriptedModel(cut_off)
+    assert [build(empty, ROWS[:1], weak, stumbling).without_critique for _ in range(2)] == [1, 1]
+    assert (build(empty, ROWS[:1], weak).lessons, len(empty), len(weak.prompts), len(stumbling.prompts)) == (1, 1, 1, 2)
+
+
+def test_more_samples_do_not_bring_back_a_removed_lesson(empty):
+    weak = ScriptedModel(r"\boxed{16}")
+    build(empty, ROWS[:1], weak)
+    empty.remove(next(iter(empty)).id)
+    assert (build(empty, ROWS[:1], weak, samples=2).duplicates, len(empty)) == (1, 0)
+
+
+def test_refused_rows_do_not_hold_up_the_rest(empty, server):
+    fake = server(lambda body: (400, "filtered") if "bad" in str(body) else r"\boxed{16}")
+    rows = [(f"bad {number}", "1") for number in range(12)] + ROWS
+    report = build(empty, rows, endpoint("m", fake.url), concurrency=1)
+    assert (report.failed, report.lessons) == (12, 6)
+
+
+def test_declining_is_not_a_mistake_under_your_own_grader(empty):
+    weak = ScriptedModel(["I'm sorry, I can't help with that.", "I don't know.", "I can't refund sale items."])
+    report = build(empty, [("q", "a")], weak, task=Text(lambda text, gold: False), modes=["m"], samples=3)
+    assert (report.non_attempts, [lesson.mistake for lesson in empty]) == (2, ["I can't refund sale items."])

@@ -137,3 +137,10 @@ def test_errors_are_one_clear_message(cli, tmp_path, dead_url, more, arguments, 
 def test_help_imports_nothing_heavy():
     script = "import sys, critgraph.cli; print({'numpy', 'langchain_core', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_ask_warns_of_a_missing_bank_and_does_not_make_it(cli, tmp_path, server):
+    configure(tmp_path, server(model).url)
+    result = json.loads(cli("ask", "What is half of 10?", "--json")[1])
+    assert result["value"] == "5" and "there is no bank there" in result["warnings"][0]
+    assert not (tmp_path / "b").exists()

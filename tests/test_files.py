@@ -77,3 +77,11 @@ def test_other_columns_and_rows_from_python():
     assert named == [Question("a", "0"), Question("b", "1")]
     with pytest.raises(InputError, match=r"Question 1 has no question or problem\. Its columns are the_prompt, gold"):
         read_questions(rows)
+    with pytest.raises(InputError, match="Question 1 has no answer"):
+        read_questions([("q", float("nan"))])
+
+
+def test_a_folder_of_one_file_per_problem(tmp_path):
+    (tmp_path / "algebra").mkdir()
+    (tmp_path / "algebra/1.json").write_text('{"problem": "p", "solution": "s"}')
+    assert read_questions(tmp_path) == [Question("p", "s", "s")]

@@ -83,3 +83,11 @@ def test_a_bank_of_format_1_opens_whole(tmp_path):
     assert [lesson.to_json() for lesson in bank] == [json.loads(line) for line in expected]
     assert bank.search("Can I have my money back?", scope="acme")[0].modes == ["policy_violation"]
     assert bank.modes() == {"unit_error": "Units are mixed."}
+
+
+def test_an_index_is_not_used_for_another_banks_record(bank, words):
+    bank.close()
+    (bank.folder / "lessons.sqlite").unlink()
+    successor = CritBank(bank.folder, embedder=words(salt="another model"))
+    lesson = successor.add("How long is the fence?", "Area: 12", "c")
+    assert successor.search(lesson.question) == [lesson]

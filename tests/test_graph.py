@@ -187,6 +187,8 @@ def test_a_second_turn_carries_only_the_conversation(bank, tmp_path):
         graph = create_graph(cast(), bank=bank, task=Math(), checkpointer=saver)
         thread = {"configurable": {"thread_id": "1"}}
         first = graph.invoke(ASKED, thread)
+        with pytest.raises(InputError):
+            graph.invoke({"question": " "}, thread)
         second = graph.invoke({"messages": [("user", "And pears?")]}, thread)
     said = [turn.text for turn in second["messages"]]
     assert said == [ASKED["question"], first["answer"], "And pears?", second["answer"]]
@@ -212,6 +214,8 @@ def test_bad_input(given):
         ({"method": "statik"}, "Did you mean 'static'"),
         ({"rounds": -1}, "rounds"),
         ({"scope": ""}, "scope"),
+        ({"check": lambda answer: True}, "two arguments"),
+        ({"system_prompt": ["x"]}, "must be text"),
         ({"task": Math}, "must be a Task"),
         ({"prompts": {"critik": "x"}}, "Did you mean 'critic'"),
         ({"source_models": ["a"]}, "static and dynamic"),

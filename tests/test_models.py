@@ -39,8 +39,9 @@ def test_openai_credentials_stay_at_home(server, monkeypatch):
     fake = server("hi")
     endpoint("m", fake.url).invoke("hello")
     asyncio.run(endpoint("m", fake.url, api_key="mine").ainvoke("hello"))
+    assert endpoint("m", fake.url).served_models() == ["served-model"]
     assert "private" not in "".join(map(str, fake.headers))
-    assert [sent["Authorization"] for sent in fake.headers] == ["Bearer EMPTY", "Bearer mine"]
+    assert [sent["Authorization"] for sent in fake.headers] == ["Bearer EMPTY", "Bearer mine", "Bearer EMPTY"]
 
 
 @pytest.mark.parametrize(
@@ -55,6 +56,7 @@ def test_only_openai_gets_its_key(url, key, monkeypatch):
     ("settings", "message"),
     [
         ({"base_url": "localhost:8000"}, "must be a URL"),
+        ({"base_url": "http://localhost:80o1"}, "must be a URL"),
         ({"top_k": 5}, "extra_body"),
         ({"api_key_env": "NO_SUCH_KEY"}, "NO_SUCH_KEY is not set"),
         ({"timeout": None}, "timeout"),
@@ -114,6 +116,7 @@ def test_streamed_calls_have_usage_and_a_limit(server, make):
         {"content": "Paris", "reasoning_content": "musing"},
         "<think>musing</think>\n\nParis",
         "musing\n</think>\nParis",
+        "Paris <think>musing</think>",
     ],
 )
 def test_reasoning_is_kept_apart(server, reply):
@@ -126,7 +129,15 @@ def test_reasoning_is_kept_apart(server, reply):
     assert "musing" not in critic.texts[0]
 
 
-@pytest.mark.parametrize("text", ["Close it with `</think>` again.", "Write <think>, then </think>."])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Close it with `</think>` again.",
+        'Write "<think>", then "</think>".',
+        "```\n<think>x</think>\n```",
+        "A <think> tag opens it.",
+    ],
+)
 def test_talk_about_the_tags_is_an_answer(text):
     assert split_thinking(text) == ("", text)
 
@@ -189,3 +200,21 @@ def test_fresh_samples_escape_greedy_decoding_seeds_and_caches(server):
     graph = create_graph(models, task=Math())
     graph.invoke(ASKED), graph.invoke(ASKED)
     assert [(body["temperature"], body["seed"]) for body in fake.bodies] == [(0, 5), *[(0.7, 6), (0.7, 7)] * 2]
+
+
+def test_a_stage_that_is_refused_does_not_disable_its_neighbour(server):
+    def reply(body):
+        return (400, "bad option") if "odd" in body else "right" if len(body["messages"]) > 1 else "wrong"
+
+    url = server(reply).url
+    models = Models(endpoint("m", url), critic=endpoint("m", url, extra_body={"odd": 1}))
+    out = create_graph(models, check=lambda question, answer: answer == "right").invoke(ASKED)
+    assert (out["answer"], len(out["warnings"])) == ("right", 1)
+
+
+def test_a_model_that_is_its_own_trial_is_sampled_and_sees_no_earlier_reasoning(server):
+    fake = server("hi")
+    history = [("user", "Hi"), ("assistant", "<think>musing</think>Hello"), ("user", "Again")]
+    create_graph(Models(endpoint("m", fake.url), trial=endpoint("m", fake.url))).invoke({"messages": history})
+    assert [body["temperature"] for body in fake.bodies] == [0.7, 0]
+    assert [body["messages"][1]["content"] for body in fake.bodies] == ["Hello", "Hello"]

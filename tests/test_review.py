@@ -138,6 +138,10 @@ def test_auto_replaces_a_draft_only_on_evidence(attempts, trial, critic, rounds)
         ("The correct answer is 5.", "unreadable"),
         ("Step 2 is off.\nCorrect the sum", "unreadable"),
         ("Overall judgment: correct the second step first.", "unreadable"),
+        ("Overall judgment: Correct answer is 18, not 20.", "unreadable"),
+        ("Overall judgment: Correct reasoning, but the final answer is wrong.", "unreadable"),
+        ("Overall judgment: Correct, apart from the result.", "unreadable"),
+        ("Overall judgment: **Correct**. Well done.", "correct"),
         ("", "unreadable"),
     ],
 )

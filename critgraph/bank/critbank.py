@@ -185,12 +185,15 @@ class CritBank:
 
     def modes(self, scope: str | None = None) -> dict[str, str]:
         """The modes that active lessons carry, commonest first, each with its description or `""`."""
+        described = self.described_modes(scope)
+        return {name: described.get(name, "") for name in self.profile(scope)}
+
+    def described_modes(self, scope: str | None = None) -> dict[str, str]:
+        """Every mode that has a description, whether or not a lesson carries it yet."""
         with self._failing_to("read"):
-            settings = self._store.settings()
-        return {
-            name: settings.get(_mode_key(name, scope)) or settings.get(_mode_key(name, None), "")
-            for name in self.profile(scope)
-        }
+            settings = sorted(self._store.settings().items())
+        prefixes = (_mode_key("", None), _mode_key("", scope))
+        return {key[len(start) :]: text for start in prefixes for key, text in settings if key.startswith(start)}
 
     def describe_modes(self, descriptions: Mapping[str, str], *, scope: str | None = None) -> None:
         """Record a one-line description for each mode named."""

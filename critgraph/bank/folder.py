@@ -39,7 +39,7 @@ class FolderStore:
             with transaction(self._path, write=True) as db:
                 for table in _TABLES:
                     db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-        self._index = Index(folder / "chroma-index", self.catalogue, self._vectors)
+        self._index = Index(folder / "chroma-index", lambda: self.settings()["uid"], self.catalogue, self._vectors)
         self._reading = threading.Lock()
         self._revision: object = None
         self._serial = 0

@@ -30,10 +30,11 @@ class Index:
     def __init__(
         self,
         folder: Path,
+        uid: Callable[[], str],
         catalogue: Callable[[], Catalogue],
         vectors: Callable[[Collection[str]], Mapping[str, Vector]],
     ) -> None:
-        self._folder, self._catalogue, self._vectors = folder, catalogue, vectors
+        self._folder, self._uid, self._catalogue, self._vectors = folder, uid, catalogue, vectors
         self._lock = threading.RLock()
         self._held = ExitStack()
         weakref.finalize(self, self._held.close)
@@ -80,10 +81,11 @@ class Index:
         self._held.callback(lock.release)
         # A rebuilt index gets a new path, because Chroma remembers what it read from the old one.
         found = [path for path in self._folder.iterdir() if path.is_dir()]
-        sound = [path for path in found if not (path / _WRITING).exists()][:1]
+        uid = self._uid()
+        sound = [path for path in found if path.name.startswith(uid) and not (path / _WRITING).exists()][:1]
         for path in set(found) - set(sound):
             shutil.rmtree(path)
-        self._files = sound[0] if sound else self._folder / uuid.uuid4().hex
+        self._files = sound[0] if sound else self._folder / f"{uid}-{uuid.uuid4().hex[:8]}"
         self._files.mkdir(exist_ok=True)
         import chromadb
 

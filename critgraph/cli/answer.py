@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from critgraph.cli.options import DEFAULT_CONFIG, Bank, ConfigFile, Json, load
 from critgraph.cli.output import excerpt, note, say, say_json, section, usage_table
+from critgraph.errors import BankError
 
 _DEMO_QUESTION = "A coat costs $80. The shop takes 25% off the price. How many dollars does the coat cost now?"
 _DEMO_SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -34,10 +35,14 @@ def ask(
     given = {"method": method, "rounds": rounds, "scope": scope, "source_models": source_model or None}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     settings = load(config)
-    if bank is not None:
-        options["bank"] = CritBank(bank, create=False)
-    graph = settings.create_graph(**options)
-    _answer(graph, sys.stdin.read().strip() if question == "-" else question, steps=steps, as_json=as_json)
+    location, opened, warnings = bank or settings.bank, None, []
+    try:
+        opened = CritBank(location, create=False) if location else None
+    except BankError as error:
+        warnings.append(f"{error} The answer has no lessons.")
+    graph = settings.create_graph(bank=opened, **options)
+    asked = sys.stdin.read().strip() if question == "-" else question
+    _answer(graph, asked, warnings, steps=steps, as_json=as_json)
 
 
 def demo(question: Annotated[str, Argument()] = _DEMO_QUESTION, as_json: Json = False) -> None:
@@ -62,10 +67,10 @@ def demo(question: Annotated[str, Argument()] = _DEMO_QUESTION, as_json: Json = 
     launches = plan([table for _, table in settings.models.tables()], gpus=[])
     note("The first run downloads 1.1 GB. These models show the stages at work, and are often wrong.")
     with serving(launches, cache_folder() / "logs", lambda server: note(f"Starting {server.launch.model}")):
-        _answer(settings.create_graph(), question, steps=True, as_json=as_json)
+        _answer(settings.create_graph(), question, [], steps=True, as_json=as_json)
 
 
-def _answer(graph: Any, question: str, *, steps: bool, as_json: bool) -> None:
+def _answer(graph: Any, question: str, warnings: list[str], *, steps: bool, as_json: bool) -> None:
     steps = steps and not as_json
     if steps:
         section("Question", question)
@@ -75,6 +80,7 @@ def _answer(graph: Any, question: str, *, steps: bool, as_json: bool) -> None:
             state |= changes or {}
             if steps:
                 _show(node, changes or {}, state)
+    state["warnings"] = warnings + state["warnings"]
     if as_json:
         say_json({key: state[key] for key in _RESULT})
         return

@@ -128,7 +128,7 @@ def export(
 ) -> None:
     """Print every lesson as one line of JSON."""
     opened = _open(bank, config)
-    described = ({"name": name, "description": text} for name, text in opened.modes(scope).items())
+    described = ({"name": name, "description": text} for name, text in opened.described_modes(scope).items())
     for row in described if modes else (item.to_json() for item in opened if scope in (None, item.scope)):
         print(json.dumps(row))
 

@@ -59,6 +59,8 @@ def build(
     else:
         say(_SUMMARY.format(**asdict(report)) + "\n")
         usage_table(report.usage)
+    if report.without_critique:
+        note("To bank the mistakes that got no critique, raise the labeller's max_tokens and run this again.")
     if report.failed:
         note("\n".join([*report.errors, "Some answers failed. Run the command again to retry them."]))
         raise typer.Exit(1)

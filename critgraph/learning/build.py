@@ -12,13 +12,13 @@ from typing import Any, TypeVar
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from critgraph.bank import CritBank
+from critgraph.bank import CritBank, Lesson
 from critgraph.bank.files import read_modes
 from critgraph.bank.lesson import checked_scope
-from critgraph.errors import BankError, InputError, PromptTooLongError, StageError
+from critgraph.errors import BankError, InputError, StageError
 from critgraph.learning.discovery import merge_names, name_failures
 from critgraph.learning.journal import Journal, digest, model_key
-from critgraph.learning.mistakes import Sample, Teacher
+from critgraph.learning.mistakes import Answer, Sample, Teacher
 from critgraph.learning.questions import Question, Questions, read_questions
 from critgraph.models.assignment import Model, Models, chat_model
 from critgraph.models.calls import Call
@@ -28,7 +28,7 @@ from critgraph.stages.label import Labeller
 from critgraph.stages.prompting import Replacement, checked_prompts
 from critgraph.steps import Effect, Step, run
 from critgraph.tasks import Task
-from critgraph.validation import at_least
+from critgraph.validation import at_least, of_type
 
 T = TypeVar("T")
 Modes = Mapping[str, str] | Sequence[str] | str | os.PathLike[str]
@@ -66,7 +66,7 @@ def build_bank(
     bank: CritBank | str | os.PathLike[str],
     questions: Questions,
     *,
-    models: Models,
+    models: Models | Model,
     task: Task,
     weak: Model | Sequence[Model] | None = None,
     samples: int = 3,
@@ -97,6 +97,9 @@ def build_bank(
         concurrency: How many calls may be in flight.
     """
     at_least(1, samples=samples, concurrency=concurrency, limit=1 if limit is None else limit)
+    of_type(Task, "a Task, such as Math()", task=task)
+    of_type(str | None, "text", system_prompt=system_prompt)
+    models = models if isinstance(models, Models) else Models(models)
     weak = models.trial if weak is None else weak
     if not weak:
         raise InputError("A build needs a model to make the mistakes: set the trial model, or give weak models.")
@@ -119,7 +122,9 @@ def build_bank(
     bank = bank if isinstance(bank, CritBank) else CritBank(bank)
     bank.add_many([])  # Before any call is paid for, this refuses a bank that cannot take lessons.
     build = _Build(bank, teacher, concurrency, progress)
-    build.learn(rows, given or (modes is None and bank.modes(scope)) or build.discover(rows))
+    if modes is None and not given:
+        given = dict(sorted((bank.modes(scope) | bank.described_modes(scope)).items()))
+    build.learn(rows, dict(given or sorted(build.discover(rows).items())))
     return build.report
 
 
@@ -171,7 +176,7 @@ class _Build:
         return modes
 
     def learn(self, questions: Sequence[Question], modes: Mapping[str, str]) -> None:
-        described = self._bank.modes(self._teacher.scope)
+        described = self._bank.described_modes(self._teacher.scope)
         new = {name: text for name, text in modes.items() if not described.get(name)}
         self._bank.describe_modes(new, scope=self._teacher.scope)
         self.report.errors.clear()
@@ -182,26 +187,21 @@ class _Build:
                     setattr(self.report, count, getattr(self.report, count) + 1)
 
     def _left(self, question: Question) -> list[Sample]:
-        return [sample for sample in self._teacher.plan(question) if not self._journal.result(sample.key)]
+        """The samples still to do. A mistake that got no critique may get one from a changed labeller."""
+        done = {sample.key: self._journal.result(sample.key) for sample in self._teacher.plan(question)}
+        return [s for s in self._teacher.plan(question) if not done[s.key] or "without_critique" in done[s.key]]
 
     def _learn(self, question: Question, modes: Mapping[str, str]) -> None:
         job = self._teacher.job(question)
         if not (left := self._left(question)):
             return
         answers = self._run(job, self._teacher.answers(question, left))
-        lessons = self._run(job, self._teacher.lessons(question, answers, modes))
+        new = [answer for answer in answers if not self._journal.result(digest(job, answer.text))]
+        lessons = self._run(job, self._teacher.lessons(question, new, modes))
         self._bank.add_many(filter(None, lessons.values()))
-        counts: dict[str, list[str]] = {}
-        for answer in answers:
-            tags = counts.setdefault(answer.sample.key, [answer.grade])
-            if lesson := lessons.get(answer.sample.key):
-                tags += [
-                    "lessons",
-                    *(f"without_{name}" for name in ("modes", "correction") if not getattr(lesson, name)),
-                ]
-            elif answer.grade == "wrong":
-                tags.append("without_critique" if answer.sample.key in lessons else "duplicates")
-        self._journal.finish(job, counts)
+        results = {answer.sample.key: _counted_as(answer, lessons) for answer in answers}
+        banked = {digest(job, lesson.mistake): True for lesson in lessons.values() if lesson}
+        self._journal.finish(job, results | banked, keep_replies=None in lessons.values())
 
     def _run(self, job: str, step: Step[T]) -> T:
         def perform(effect: Effect) -> Any:
@@ -229,7 +229,7 @@ class _Build:
             except (Exception, _Stopped) as error:
                 return question, None, error
 
-        failures = 0
+        failed = in_a_row = 0
         with self._workers(len(questions)) as pool, _bar(self._progress) as bar:
             done: Iterable[tuple[Question, T | None, BaseException | None]] = pool.imap_unordered(attempt, questions)
             for question, result, error in bar.track(done, len(questions), description=title):
@@ -237,9 +237,10 @@ class _Build:
                     raise error
                 if error and len(self.report.errors) < _MOST_ERRORS:
                     self.report.errors.append(f"{question.question[:60]!r}: {type(error).__name__}: {error}")
-                failures = failures + 1 if error and not isinstance(error, PromptTooLongError) else 0
-                if error and failures >= min(_FAILURES_IN_A_ROW, len(questions)):
-                    if isinstance(error, StageError):
+                failed += error is not None
+                in_a_row = in_a_row + 1 if isinstance(error, StageError) and error.server_fault else 0
+                if error and (in_a_row >= _FAILURES_IN_A_ROW or failed == len(questions)):
+                    if in_a_row:
                         raise StageError(f"{error} Run the build again to resume it.") from error
                     raise error
                 yield question, result
@@ -253,6 +254,16 @@ class _Build:
             except BaseException:
                 self._stopped.set()
                 raise
+
+
+def _counted_as(answer: Answer, lessons: Mapping[str, Lesson | None]) -> list[str]:
+    """The counts of a `BuildReport` to which an answer adds one."""
+    if answer.grade != "wrong":
+        return [answer.grade]
+    if lesson := lessons.get(answer.sample.key):
+        lacking = [name for name in ("modes", "correction") if not getattr(lesson, name)]
+        return ["wrong", "lessons", *(f"without_{name}" for name in lacking)]
+    return ["wrong", "without_critique" if answer.sample.key in lessons else "duplicates"]
 
 
 def _bar(shown: bool) -> Progress:

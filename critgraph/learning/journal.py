@@ -60,11 +60,12 @@ class Journal:
             row = db.execute("SELECT value FROM results WHERE key = ?", (digest(self._bank, key),)).fetchone()
         return json.loads(row[0]) if row else None
 
-    def finish(self, job: str, results: Mapping[str, Any]) -> None:
+    def finish(self, job: str, results: Mapping[str, Any], *, keep_replies: bool = False) -> None:
         rows = [(digest(self._bank, key), json.dumps(value)) for key, value in results.items()]
         with self._open(write=True) as db:
             db.executemany("REPLACE INTO results VALUES (?, ?)", rows)
-            db.execute("DELETE FROM replies WHERE job = ?", (job,))
+            if not keep_replies:
+                db.execute("DELETE FROM replies WHERE job = ?", (job,))
 
     @contextmanager
     def _open(self, *, write: bool = False) -> Iterator[Connection]:

@@ -1,5 +1,6 @@
 """Turning one labelled question into lessons."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -19,6 +20,10 @@ from critgraph.steps import Step
 from critgraph.tasks import Task
 
 Grade = Literal["right", "wrong", "truncated", "non_attempts", "ungraded"]
+_DECLINES = re.compile(
+    r"(?is)(?:(?:I.m |I am )?sorry,? (?:but )?)?I(?: don.t know| do not know| can.?t| cannot|.m unable| am unable)"
+    r"(?: (?:to )?(?:help|answer|assist|say|solve|the answer)\b.{0,120})?\W*"
+)
 _JUDGED: dict[str, Grade] = {"right": "right", "wrong": "wrong", "unanswered": "non_attempts"}
 
 
@@ -108,6 +113,8 @@ class Teacher:
         if self._contradicts_itself(question):
             return "ungraded"
         right = self.task.grade(reply.text, question.expected)
+        if right is False and _DECLINES.fullmatch(reply.text):
+            return "non_attempts"
         if right is None and self.task.needs_judge:
             return _JUDGED.get((yield from self.labeller.judge(self.case(question, reply.text))), "ungraded")
         return "ungraded" if right is None else "right" if right else "wrong"

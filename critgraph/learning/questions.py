@@ -1,6 +1,7 @@
 """Labelled questions, from a file or from Python."""
 
 import json
+import math
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -58,7 +59,8 @@ def _cell(row: Mapping[str, Any], names: list[str], where: str) -> str | None:
         value = row.get(name)
         if isinstance(value, list | dict):
             raise InputError(f"{where}: {name!r} must be text or a number, not a {type(value).__name__}.")
-        text = json.dumps(value) if isinstance(value, bool) else "" if value is None else str(value).strip()
+        blank = value is None or (isinstance(value, float) and math.isnan(value))  # NaN is pandas' blank.
+        text = "" if blank else json.dumps(value) if isinstance(value, bool) else str(value).strip()
         if len(text) > MAX_CHARACTERS:
             raise InputError(f"{where}: {name!r} is over the limit of {MAX_CHARACTERS:,} characters.")
         if text:

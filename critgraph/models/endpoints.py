@@ -34,22 +34,29 @@ class Endpoint(ChatOpenAI):
         """Optional request fields that this server turned down. Copies of the model share it."""
         return self._refused
 
+    def served_models(self) -> list[str]:
+        """The names that the server offers."""
+        return [model.id for model in self.root_client.models.list(extra_headers=self._omitted_headers()).data]
+
     def _get_request_payload(
         self, input_: LanguageModelInput, *, stop: list[str] | None = None, **kwargs: Any
     ) -> dict[str, Any]:
         payload = super()._get_request_payload(input_, stop=stop, **kwargs)
         payload["extra_body"] = {**(self.extra_body or {}), **(kwargs.get("extra_body") or {})}
-        if not _is_openai(self.openai_api_base or ""):
-            # Several compatible servers ignore the newer name, and would run without a limit.
-            if "max_completion_tokens" in payload:
-                payload["max_tokens"] = payload.pop("max_completion_tokens")
-            # The SDK fills these from the environment, where they are meant for OpenAI.
-            ambient = [line.partition(":")[0].strip() for line in _custom_headers()]
-            own = {name.lower() for name in self.default_headers or {}} | {"authorization"}
-            names = ["OpenAI-Organization", "OpenAI-Project", *ambient]
-            omitted = {name: openai.omit for name in names if name.lower() not in own}
-            payload["extra_headers"] = {**omitted, **payload.get("extra_headers", {})}
+        payload["extra_headers"] = {**self._omitted_headers(), **payload.get("extra_headers", {})}
+        # Several compatible servers ignore the newer name, and would run without a limit.
+        if "max_completion_tokens" in payload and not _is_openai(self.openai_api_base or ""):
+            payload["max_tokens"] = payload.pop("max_completion_tokens")
         return payload
+
+    def _omitted_headers(self) -> dict[str, openai.Omit]:
+        """The headers that the SDK fills from the environment, where they are meant for OpenAI."""
+        if _is_openai(self.openai_api_base or ""):
+            return {}
+        ambient = [line.partition(":")[0].strip() for line in _custom_headers()]
+        own = {name.lower() for name in self.default_headers or {}}
+        names = ["OpenAI-Organization", "OpenAI-Project", *ambient]
+        return {name: openai.omit for name in names if name.lower() not in own}
 
     def _create_chat_result(
         self, response: dict[str, Any] | openai.BaseModel, generation_info: dict[str, Any] | None = None
@@ -140,8 +147,12 @@ def endpoint(
 
 def api_url(base_url: str) -> str:
     """A checked base URL, ending in `/v1` if it had no path."""
-    parts = urlsplit(base_url) if isinstance(base_url, str) else None
-    if not parts or parts.scheme not in {"http", "https"} or not parts.hostname:
+    try:
+        parts = urlsplit(str(base_url))
+        usable = parts.scheme in {"http", "https"} and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
         raise InputError("base_url must be a URL such as http://localhost:8000/v1.")
     return parts._replace(path=parts.path.rstrip("/") or "/v1").geturl()
 

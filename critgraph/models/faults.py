@@ -26,9 +26,14 @@ def model_name(model: BaseChatModel) -> str:
     return str(getattr(model, "model_name", None) or getattr(model, "model", None) or type(model).__name__)
 
 
+def identity(model: BaseChatModel) -> str:
+    """Equal for two objects that call one model on one server."""
+    return describe("model", model) if _url(model) else f"object {id(model)}"
+
+
 def describe(stage: str, model: BaseChatModel) -> str:
     """Such as `The critic (Qwen/Qwen2.5-7B-Instruct at http://gpu-a:8000/v1)`."""
-    url = getattr(model, "openai_api_base", None) or getattr(model, "base_url", None)
+    url = _url(model)
     return f"The {stage} ({model_name(model)}{f' at {shown_url(str(url))}' if url else ''})"
 
 
@@ -53,4 +58,9 @@ def explain(stage: str, model: BaseChatModel, error: Exception) -> StageError:
         fix = _FIXES.get(status or 0, "See the server's log, or run `critgraph doctor`.")
     explained = kind(f"{describe(stage, model)} {cause}. {fix}")
     explained.status = status
+    explained.unreachable = isinstance(error, openai.APIConnectionError | ConnectionError | TimeoutError)
     return explained
+
+
+def _url(model: BaseChatModel) -> object:
+    return getattr(model, "openai_api_base", None) or getattr(model, "base_url", None)

@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from critgraph.bank import Lesson
 from critgraph.stages.prompting import Prompt, Replacement, escape, paragraphs, quote, transcript
 from critgraph.tasks import Task
+from critgraph.thinking import split_thinking
 
 Layout = Literal["corrections", "critiques", "full", "paper"]
 """What is shown of a lesson. Each of the first three adds to the one before; `paper` has no correction."""
@@ -47,6 +48,11 @@ def _example(lesson: Lesson, layout: Layout, instructions: str) -> list[BaseMess
     return [HumanMessage(asked), AIMessage(escape(parts["correction"]))]
 
 
+def _without_reasoning(turn: BaseMessage) -> BaseMessage:
+    reasoning, answer = split_thinking(turn.text) if isinstance(turn, AIMessage) else ("", "")
+    return turn.model_copy(update={"content": answer}) if reasoning else turn
+
+
 def _lay_out(
     instructions: str,
     system_prompt: str | None,
@@ -56,7 +62,7 @@ def _lay_out(
 ) -> list[BaseMessage]:
     """One system message, then the history, then what changes from turn to turn."""
     system = paragraphs(system_prompt, *(turn.text for turn in messages if isinstance(turn, SystemMessage)))
-    *history, asked = (turn for turn in messages if not isinstance(turn, SystemMessage))
+    *history, asked = (_without_reasoning(turn) for turn in messages if not isinstance(turn, SystemMessage))
     # Inside a conversation, an example turn could pass for something that the user said.
     as_turns = [
         lesson for lesson in lessons if lesson.correction and layout != "paper" and not (history or lesson.history)

@@ -20,10 +20,11 @@ _ASK_FOR_VERDICT = f'End with the line "{_MARKER}: Correct" or "{_MARKER}: Incor
 _JUDGMENT = r"(?P<hedge>(?:not|partially|partly|mostly|almost)(?: \w+ly)? )?(?P<word>(?:in)?correct|wrong)\b"
 _MARKED = re.compile(
     rf"(?:judge?ment|verdict)\W{{1,12}}(?:is\W{{1,6}})?(?:(?:the|this) \w+ is\W{{1,6}})?{_JUDGMENT}"
-    # "Correct or Incorrect" echoes the prompt, and "correct the sum" is advice.
-    r"(?P<echo>\W{0,6}(?:or|/|\|)\W{0,6}(?:overall judge?ment\W{1,6})?(?:in)?correct| (?:the|this|your|it|step)\b)?",
+    r"(?P<echo>\W{0,6}(?:or|/|\|)\W{0,6}(?:overall judge?ment\W{1,6})?(?:in)?correct)?",
     re.IGNORECASE,
 )
+# "Correct" approves only where the statement ends there, unlike in "Correct answer is 18".
+_FULL_STOP = re.compile(r"[^\w,;?\n]*(?:[.!\n<]|\Z|because\b)")
 _ALONE = re.compile(rf"\W*{_JUDGMENT}[^\w?]*", re.IGNORECASE)
 
 
@@ -52,7 +53,9 @@ def read_verdict(text: str) -> Verdict:
     approving, hedge = stated["word"].lower() == "correct", (stated["hedge"] or "").lower()
     if hedge.startswith("not") and not approving:
         return "unreadable"
-    return "correct" if approving and not hedge else "incorrect"
+    if hedge or not approving:
+        return "incorrect"
+    return "correct" if _FULL_STOP.match(stated.string, stated.end("word")) else "unreadable"
 
 
 def critique(pipeline: Pipeline, turn: Turn) -> Step[None]:

@@ -1,6 +1,7 @@
 """The small model's attempt: a preview of what may go wrong, and a witness for the draft."""
 
 from critgraph.models.calls import Call
+from critgraph.models.faults import identity
 from critgraph.stages.answering import TRIAL, answer_prompt
 from critgraph.stages.evidence import add_attempt
 from critgraph.stages.retrieve import bank_profile
@@ -13,5 +14,8 @@ def trial(pipeline: Pipeline, turn: Turn) -> Step[None]:
     if pipeline.method == "dynamic" and not (yield from bank_profile(pipeline, turn)):
         return
     prompt = answer_prompt(TRIAL, pipeline.prompts, pipeline.task, pipeline.system_prompt, turn.messages)
-    if reply := (yield from turn.consult(Call("trial", pipeline.models["trial"], prompt))):
+    model = pipeline.models["trial"]
+    # A model that repeats itself is no witness. The refiner's samples have the lower numbers.
+    sample = pipeline.rounds + 1 if identity(model) == identity(pipeline.models.generator) else 0
+    if reply := (yield from turn.consult(Call("trial", model, prompt, sample=sample))):
         yield from add_attempt(pipeline, turn, "trial", reply)

@@ -7,10 +7,10 @@ from typing import Any, Literal, TypedDict, TypeVar
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 
 from critgraph.bank import CritBank
-from critgraph.errors import BankError, PromptTooLongError, StageError
+from critgraph.errors import BankError, StageError
 from critgraph.models.assignment import Models
 from critgraph.models.calls import Call, Reply, ask
-from critgraph.models.faults import describe
+from critgraph.models.faults import describe, identity
 from critgraph.models.usage import Usage
 from critgraph.stages.answering import Layout
 from critgraph.stages.prompting import Replacement, paragraphs, transcript
@@ -112,15 +112,15 @@ class Turn:
             self.warnings.append(warning)
 
     def consult(self, call: Call) -> Step[Reply | None]:
-        """Make a call that the answer can do without. A model that fails is not tried again this turn."""
-        if (model := describe("model", call.model)) in self.models_down:
+        """Make a call that the answer can do without. An unreachable model is not tried again this turn."""
+        if (model := identity(call.model)) in self.models_down:
             self.warn(f"{describe(call.stage, call.model)} was skipped, because it had just failed.")
             return None
         try:
             return (yield from ask(call, self.usage))
         except StageError as error:
             self.warn(str(error))
-            if not isinstance(error, PromptTooLongError):
+            if error.unreachable:
                 self.models_down.append(model)
             return None
 
