@@ -115,4 +115,10 @@ ANSWERS: dict[str, int | Fraction] = {
     "A raft holds 6 people.": ceil(Fraction(44, 6)),
     "A model boat is built": Fraction(12 * 100, 40),
     "Trees line a square lawn,": 4 * 8 - 4,
+    "A sequence starts at 7": 7 + sum([4] * (20 - 1)),
+    "A sequence starts at 3": 3 * 2 ** (8 - 1),
+    "A clock strikes 4 times": Fraction(6, 4 - 1) * (8 - 1),
+    "A right triangle has legs of 9": 9 + 12 + isqrt(9**2 + 12**2),
+    "A shelf holds 45 jars.": 45 - 2 * Fraction(2, 5) * 45,
+    "What is the least common multiple": 12 * 18 // gcd(12, 18),
 }
