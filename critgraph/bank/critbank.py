@@ -25,7 +25,7 @@ from critgraph.ready import STARTER, ready_file, ready_modes
 from critgraph.validation import at_least, shown_url
 
 FORMAT = 1
-MIN_SIMILARITY = 0.25
+MIN_SIMILARITY = 0.35
 _PROBE = "A bank recognises its embedder by the vector of this sentence."
 _SPARE_CANDIDATES = 20
 
