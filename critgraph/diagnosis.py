@@ -9,9 +9,10 @@ import openai
 from langchain_core.messages import HumanMessage
 
 from critgraph.bank import CritBank
-from critgraph.config import Config, ModelConfig
+from critgraph.config import Config
 from critgraph.errors import CritGraphError, StageError
 from critgraph.models.calls import Call, ask
+from critgraph.models.config import ModelConfig
 from critgraph.models.endpoints import Endpoint
 from critgraph.models.faults import describe
 from critgraph.steps import run

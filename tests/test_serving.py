@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from critgraph import load_config
-from critgraph.config import ModelConfig
 from critgraph.errors import ServeError
+from critgraph.models.config import ModelConfig
 from critgraph.models.launch import Gpu, Launch, find_gpus, plan
 from critgraph.models.serving import free_ports, serving
 

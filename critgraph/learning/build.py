@@ -1,65 +1,24 @@
-"""Running a build: concurrent, with progress, and resumable."""
+"""`build_bank`: its arguments and their defaults."""
 
 import os
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from multiprocessing.pool import ThreadPool
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
-from critgraph.bank import CritBank, Lesson
+from critgraph.bank import CritBank
 from critgraph.bank.files import read_modes
 from critgraph.bank.lesson import checked_scope
-from critgraph.errors import BankError, InputError, StageError
-from critgraph.learning.discovery import merge_names, name_failures
-from critgraph.learning.journal import Journal, digest, model_key
-from critgraph.learning.mistakes import Answer, Sample, Teacher
-from critgraph.learning.questions import Question, Questions, read_questions
+from critgraph.errors import InputError
+from critgraph.learning.mistakes import Teacher
+from critgraph.learning.questions import Questions, read_questions
+from critgraph.learning.runner import BuildReport, Runner
 from critgraph.models.assignment import Model, Models, chat_model
-from critgraph.models.calls import Call
-from critgraph.models.usage import Usage, add_usage
 from critgraph.ready import ready_modes
 from critgraph.stages.label import Labeller
 from critgraph.stages.prompting import Replacement, checked_prompts
-from critgraph.steps import Effect, Step, run
 from critgraph.tasks import Task
 from critgraph.validation import at_least, of_type
 
-T = TypeVar("T")
 Modes = Mapping[str, str] | Sequence[str] | str | os.PathLike[str]
-_DISCOVERY_MISTAKES = 100
-_FAILURES_IN_A_ROW = 10
-_MOST_ERRORS = 10
-
-
-@dataclass
-class BuildReport:
-    """What became of the weak models' answers, counting the work of earlier, interrupted runs.
-
-    `right`, `wrong`, `truncated`, `non_attempts`, `ungraded` and `failed` add up to `answers`.
-    `lessons`, `duplicates` and `without_critique` add up to `wrong`. `usage` is this run's alone.
-    """
-
-    questions: int = 0
-    answers: int = 0
-    right: int = 0
-    wrong: int = 0
-    truncated: int = 0
-    non_attempts: int = 0
-    ungraded: int = 0
-    failed: int = 0
-    lessons: int = 0
-    duplicates: int = 0
-    without_critique: int = 0
-    without_modes: int = 0
-    without_correction: int = 0
-    errors: list[str] = field(default_factory=list)
-    usage: Usage = field(default_factory=dict)
 
 
 def build_bank(
@@ -121,7 +80,7 @@ def build_bank(
     given = task.modes() if modes is None else _given_modes(modes)
     bank = bank if isinstance(bank, CritBank) else CritBank(bank)
     bank.add_many([])  # Before any call is paid for, this refuses a bank that cannot take lessons.
-    build = _Build(bank, teacher, concurrency, progress)
+    build = Runner(bank, teacher, concurrency, progress)
     if modes is None and not given:
         given = dict(sorted((bank.modes(scope) | bank.described_modes(scope)).items()))
     build.learn(rows, dict(given or sorted(build.discover(rows).items())))
@@ -137,135 +96,3 @@ def _given_modes(modes: Modes) -> Mapping[str, str]:
     if not modes or not all(isinstance(name, str) and name.strip() for name in modes):
         raise InputError("modes must hold at least one name, and no blank one.")
     return modes if isinstance(modes, Mapping) else dict.fromkeys(modes, "")
-
-
-class _Stopped(BaseException):
-    """Ends a worker at its next call, once the build is over."""
-
-
-class _Build:
-    def __init__(self, bank: CritBank, teacher: Teacher, concurrency: int, progress: bool) -> None:
-        self.report = BuildReport()
-        self._bank, self._teacher, self._journal = bank, teacher, Journal(bank)
-        self._concurrency, self._progress = concurrency, progress
-        self._counting = threading.Lock()
-        self._stopped = threading.Event()
-
-    def discover(self, questions: Sequence[Question]) -> Mapping[str, str]:
-        """Modes from the first mistakes. Their answers stay in the journal for `learn`."""
-        teacher, labeller = self._teacher, self._teacher.labeller
-        job = digest("modes", model_key(labeller.model), [teacher.job(question) for question in questions])
-        if (known := self._journal.result(job)) is not None:
-            return dict(known)
-
-        def name(question: Question) -> list[dict[str, str]]:
-            answers = self._run(teacher.job(question), teacher.answers(question, self._left(question)))
-            wrong = [teacher.case(question, answer.text) for answer in answers if answer.grade == "wrong"]
-            return [self._run(job, name_failures(labeller, case)) for case in wrong[:1]]
-
-        named: list[dict[str, str]] = []
-        for first in range(0, len(questions), _DISCOVERY_MISTAKES):
-            if len(named) < _DISCOVERY_MISTAKES:
-                part = questions[first : first + _DISCOVERY_MISTAKES]
-                found = dict(self._each("Finding modes", name, part))
-                named += [modes for question in part for modes in found[question] or []]
-        if not named:
-            return {}
-        modes = self._run(job, merge_names(labeller, named))
-        self._journal.finish(job, {job: modes})
-        return modes
-
-    def learn(self, questions: Sequence[Question], modes: Mapping[str, str]) -> None:
-        described = self._bank.described_modes(self._teacher.scope)
-        new = {name: text for name, text in modes.items() if not described.get(name)}
-        self._bank.describe_modes(new, scope=self._teacher.scope)
-        self.report.errors.clear()
-        for question, _ in self._each("Building", lambda question: self._learn(question, modes), questions):
-            self.report.questions += 1
-            for sample in self._teacher.plan(question):
-                for count in ["answers", *(self._journal.result(sample.key) or ["failed"])]:
-                    setattr(self.report, count, getattr(self.report, count) + 1)
-
-    def _left(self, question: Question) -> list[Sample]:
-        """The samples still to do. A mistake that got no critique may get one from a changed labeller."""
-        done = {sample.key: self._journal.result(sample.key) for sample in self._teacher.plan(question)}
-        return [s for s in self._teacher.plan(question) if not done[s.key] or "without_critique" in done[s.key]]
-
-    def _learn(self, question: Question, modes: Mapping[str, str]) -> None:
-        job = self._teacher.job(question)
-        if not (left := self._left(question)):
-            return
-        answers = self._run(job, self._teacher.answers(question, left))
-        new = [answer for answer in answers if not self._journal.result(digest(job, answer.text))]
-        lessons = self._run(job, self._teacher.lessons(question, new, modes))
-        self._bank.add_many(filter(None, lessons.values()))
-        results = {answer.sample.key: _counted_as(answer, lessons) for answer in answers}
-        banked = {digest(job, lesson.mistake): True for lesson in lessons.values() if lesson}
-        self._journal.finish(job, results | banked, keep_replies=None in lessons.values())
-
-    def _run(self, job: str, step: Step[T]) -> T:
-        def perform(effect: Effect) -> Any:
-            if self._stopped.is_set():
-                raise _Stopped
-            if not isinstance(effect, Call):
-                return effect.run()
-            if (reply := self._journal.reply(job, effect)) is None:
-                reply = effect.run()
-                self._journal.keep(job, effect, reply)
-            with self._counting:
-                add_usage(self.report.usage, reply.usage)
-            return reply
-
-        return run(step, perform)
-
-    def _each(
-        self, title: str, work: Callable[[Question], T], questions: Sequence[Question]
-    ) -> Iterator[tuple[Question, T | None]]:
-        """Do `work` on each question. One that fails is noted and gives `None`; a dead server ends the build."""
-
-        def attempt(question: Question) -> tuple[Question, T | None, BaseException | None]:
-            try:
-                return question, work(question), None
-            except (Exception, _Stopped) as error:
-                return question, None, error
-
-        failed = in_a_row = 0
-        with self._workers(len(questions)) as pool, _bar(self._progress) as bar:
-            done: Iterable[tuple[Question, T | None, BaseException | None]] = pool.imap_unordered(attempt, questions)
-            for question, result, error in bar.track(done, len(questions), description=title):
-                if isinstance(error, BankError):
-                    raise error
-                if error and len(self.report.errors) < _MOST_ERRORS:
-                    self.report.errors.append(f"{question.question[:60]!r}: {type(error).__name__}: {error}")
-                failed += error is not None
-                in_a_row = in_a_row + 1 if isinstance(error, StageError) and error.server_fault else 0
-                if error and (in_a_row >= _FAILURES_IN_A_ROW or failed == len(questions)):
-                    if in_a_row:
-                        raise StageError(f"{error} Run the build again to resume it.") from error
-                    raise error
-                yield question, result
-
-    @contextmanager
-    def _workers(self, jobs: int) -> Iterator[ThreadPool]:
-        # Unlike an executor's, these threads do not keep an interrupted process waiting for replies.
-        with ThreadPool(min(self._concurrency, jobs)) as pool:
-            try:
-                yield pool
-            except BaseException:
-                self._stopped.set()
-                raise
-
-
-def _counted_as(answer: Answer, lessons: Mapping[str, Lesson | None]) -> list[str]:
-    """The counts of a `BuildReport` to which an answer adds one."""
-    if answer.grade != "wrong":
-        return [answer.grade]
-    if lesson := lessons.get(answer.sample.key):
-        lacking = [name for name in ("modes", "correction") if not getattr(lesson, name)]
-        return ["wrong", "lessons", *(f"without_{name}" for name in lacking)]
-    return ["wrong", "without_critique" if answer.sample.key in lessons else "duplicates"]
-
-
-def _bar(shown: bool) -> Progress:
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    return Progress(*columns, console=Console(stderr=True), disable=not shown, redirect_stdout=False)

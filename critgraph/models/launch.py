@@ -11,8 +11,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from critgraph.config import ModelConfig, Serving
 from critgraph.errors import ServeError
+from critgraph.models.config import ModelConfig, Serving
 from critgraph.models.endpoints import api_url
 from critgraph.validation import shown_url
 
