@@ -80,7 +80,7 @@ def _delimited(path: Path, text: str, required: Sequence[Collection[str]]) -> It
     _distinct([name for name in names if name], f"{path}, row {header_row}")
     number = 0
     try:
-        rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, strict=True)
+        rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True)
         for number, cells in enumerate(rows, 1):
             if number <= header_row or not "".join(cells).strip():
                 continue
@@ -97,7 +97,9 @@ def _delimited(path: Path, text: str, required: Sequence[Collection[str]]) -> It
 
 def _header(path: Path, text: str, required: Sequence[Collection[str]]) -> tuple[int, str, list[str]]:
     """The first row that names the columns: its number, its delimiter and the names."""
-    for_each = {mark: csv.reader(io.StringIO(text, newline=None), delimiter=mark) for mark in ",;\t"}
+    for_each = {
+        mark: csv.reader(io.StringIO(text, newline=None), delimiter=mark, skipinitialspace=True) for mark in ",;\t"
+    }
     for number in range(1, 101):
         for delimiter, rows in for_each.items():
             names = [column_name(cell) for cell in next(rows, [])]

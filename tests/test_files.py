@@ -16,6 +16,7 @@ CSV = 'question,mistake,critique,modes\n"a, b",007,NA,"x, y"\n'
         ("l.csv", CSV),
         ("L.CSV", "\ufeff" + CSV.replace("\n", "\r\n")),
         ("l.csv.gz", CSV),
+        ("l.csv", 'question, mistake, critique, modes, scope\n"a, b", 007, NA, "x, y", \n'),
         ("l.csv", 'My lessons\n\n Question ;MISTAKE;Critique;Modes;\n;;;\na, b;007;NA;"x;y";\n'),
         ("l.tsv", 'question\tmistake\tcritique\tmode\na, b\t007\tNA\t["x", "y"]\n'),
         ("l.jsonl", '\n{"question": "a, b", "mistake": "007", "critique": "NA", "modes": ["x", "y"]}\n\n'),

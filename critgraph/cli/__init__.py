@@ -1,5 +1,6 @@
 """The command line: a thin shell over the library, which each command imports only when it runs."""
 
+import io
 import signal
 import sys
 
@@ -24,6 +25,8 @@ app.add_typer(bank.app, name="bank")
 def main() -> None:
     """Run a command. An error of ours is one message and exit status 1."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except CritGraphError as error:

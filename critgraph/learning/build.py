@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from critgraph.bank import CritBank
@@ -80,11 +81,11 @@ def build_bank(
     given = task.modes() if modes is None else _given_modes(modes)
     bank = bank if isinstance(bank, CritBank) else CritBank(bank)
     bank.add_many([])  # Before any call is paid for, this refuses a bank that cannot take lessons.
-    build = Runner(bank, teacher, concurrency, progress)
     if modes is None and not given:
         given = dict(sorted((bank.modes(scope) | bank.described_modes(scope)).items()))
-    build.learn(rows, dict(given or sorted(build.discover(rows).items())))
-    return build.report
+    with closing(Runner(bank, teacher, concurrency, progress)) as runner:
+        runner.learn(rows, dict(given or sorted(runner.discover(rows).items())))
+    return runner.report
 
 
 def _given_modes(modes: Modes) -> Mapping[str, str]:

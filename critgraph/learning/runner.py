@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from multiprocessing.pool import ThreadPool
 from typing import Any, TypeVar
@@ -100,10 +99,14 @@ class Runner:
                 for count in ["answers", *(self._journal.result(sample.key) or ["failed"])]:
                     setattr(self.report, count, getattr(self.report, count) + 1)
 
+    def close(self) -> None:
+        """Let no worker start another call."""
+        self._stopped.set()
+
     def _left(self, question: Question) -> list[Sample]:
         """The samples still to do. A mistake that got no critique may get one from a changed labeller."""
-        done = {sample.key: self._journal.result(sample.key) for sample in self._teacher.plan(question)}
-        return [s for s in self._teacher.plan(question) if not done[s.key] or "without_critique" in done[s.key]]
+        results = ((sample, self._journal.result(sample.key)) for sample in self._teacher.plan(question))
+        return [sample for sample, counts in results if not counts or "without_critique" in counts]
 
     def _learn(self, question: Question, modes: Mapping[str, str]) -> None:
         job = self._teacher.job(question)
@@ -144,7 +147,8 @@ class Runner:
                 return question, None, error
 
         failed = in_a_row = 0
-        with self._workers(len(questions)) as pool, _bar(self._progress) as bar:
+        # Unlike an executor's, these threads do not keep an interrupted process waiting for replies.
+        with ThreadPool(min(self._concurrency, len(questions))) as pool, _bar(self._progress) as bar:
             done: Iterable[tuple[Question, T | None, BaseException | None]] = pool.imap_unordered(attempt, questions)
             for question, result, error in bar.track(done, len(questions), description=title):
                 if isinstance(error, BankError):
@@ -158,16 +162,6 @@ class Runner:
                         raise StageError(f"{error} Run the build again to resume it.") from error
                     raise error
                 yield question, result
-
-    @contextmanager
-    def _workers(self, jobs: int) -> Iterator[ThreadPool]:
-        # Unlike an executor's, these threads do not keep an interrupted process waiting for replies.
-        with ThreadPool(min(self._concurrency, jobs)) as pool:
-            try:
-                yield pool
-            except BaseException:
-                self._stopped.set()
-                raise
 
 
 def _counted_as(answer: Answer, lessons: Mapping[str, Lesson | None]) -> list[str]:

@@ -13,11 +13,11 @@ def listing(modes: Mapping[str, str]) -> str:
     return quote("modes", "\n".join(f"{name}: {text}" if text else name for name, text in modes.items()))
 
 
-def pattern(names: Iterable[str]) -> str:
+def pattern(names: Iterable[str]) -> str | None:
     """A regular expression for one to five of `names`, between commas."""
     # Not re.escape: servers' engines refuse its escaped spaces and hyphens.
     either = "|".join(re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", name) for name in names)
-    return f"({either})(, ({either})){{0,{MOST_MODES - 1}}}"
+    return f"({either})(, ({either})){{0,{MOST_MODES - 1}}}" if either else None
 
 
 def read_modes(text: str, names: Iterable[str]) -> list[str]:
