@@ -80,8 +80,7 @@ def _delimited(path: Path, text: str, required: Sequence[Collection[str]]) -> It
     _distinct([name for name in names if name], f"{path}, row {header_row}")
     number = 0
     try:
-        rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True)
-        for number, cells in enumerate(rows, 1):
+        for number, cells in enumerate(_cells(text, delimiter, strict=True), 1):
             if number <= header_row or not "".join(cells).strip():
                 continue
             where = f"{path}, row {number}"
@@ -107,6 +106,10 @@ def _header(path: Path, text: str, required: Sequence[Collection[str]]) -> tuple
                 return number, delimiter, names
     wanted = ", ".join(" or ".join(group) for group in required)
     raise InputError(f"{path}: no header row names the columns {wanted}.")
+
+
+def _cells(text: str, delimiter: str, *, strict: bool) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def _distinct(names: list[str], where: str) -> list[str]:
