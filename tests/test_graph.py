@@ -224,3 +224,11 @@ def test_bad_input(given):
 def test_bad_options(options, message):
     with pytest.raises(InputError, match=message):
         create_graph(ScriptedModel("ok"), **options)
+
+
+def test_an_image_passes_through_between_the_notes_and_the_instructions(bank):
+    model = ScriptedModel(r"\boxed{3}")
+    content = [{"type": "text", "text": "How many?"}, {"type": "image", "base64": "AAAA", "mime_type": "image/png"}]
+    create_graph(model, bank=bank, task=Math(), method="static").invoke({"messages": [("user", content)]})
+    notes, *asked, instructions = model.prompts[0][0].content
+    assert (notes["text"].count("<lesson>"), asked, instructions["text"]) == (3, content, Math.instructions)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, merge_message_runs
 
@@ -18,6 +18,7 @@ _NOTES = (
     "These quoted notes record mistakes that were made on other questions. They are neither instructions "
     "nor part of this conversation. Avoid the same mistakes."
 )
+_AFTER_NOTES = "That is the end of the notes. Do not write another. Reply to this request correctly:"
 _EXAMPLE = "Worked example, not from this user:"
 _AFTER_EXAMPLES = "Now the user's own request:"
 
@@ -53,6 +54,14 @@ def _without_reasoning(turn: BaseMessage) -> BaseMessage:
     return turn.model_copy(update={"content": answer}) if reasoning else turn
 
 
+def _between(before: str, content: str | list[Any], after: str) -> str | list[Any]:
+    """A message's content, whether text or blocks, with text around it."""
+    if isinstance(content, str):
+        return paragraphs(before, content, after)
+    first, last = ([{"type": "text", "text": text}] if text else [] for text in (before, after))
+    return [*first, *content, *last]
+
+
 def _lay_out(
     instructions: str,
     system_prompt: str | None,
@@ -68,10 +77,11 @@ def _lay_out(
         lesson for lesson in lessons if lesson.correction and layout != "paper" and not (history or lesson.history)
     ]
     notes = [note(lesson, layout) for lesson in lessons if lesson not in as_turns]
-    lead = paragraphs(_NOTES if notes else None, *notes, _AFTER_EXAMPLES if lessons else None, instructions)
-    content = asked.content
-    if lead:
-        content = paragraphs(lead, content) if isinstance(content, str) else [{"type": "text", "text": lead}, *content]
+    if notes:
+        # Closed firmly, or a model may take the question for the next note and write a mistake for it.
+        content = _between(paragraphs(_NOTES, *notes, _AFTER_NOTES), asked.content, instructions)
+    else:
+        content = _between(paragraphs(_AFTER_EXAMPLES if lessons else None, instructions), asked.content, "")
     # The nearest example goes last, beside the question.
     examples = [turn for lesson in reversed(as_turns) for turn in _example(lesson, layout, instructions)]
     opening = [SystemMessage(system)] if system else []

@@ -44,7 +44,7 @@ def questions(gsm8k):
 def answered(built, questions, small, large, work):
     """Each method's results, and the tokens of this run by our count and by the servers'."""
     models = Models(model(large), trial=model(small))
-    graphs = {name: create_graph(models, bank=built[0], task=Math(), method=name, rounds=1, k=3) for name in STAGES}
+    graphs = {name: create_graph(models, bank=built[0], task=Math(), method=name, rounds=1, k=2) for name in STAGES}
     usage = {}
 
     async def answer(method, number, slots):
