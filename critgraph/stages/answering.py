@@ -18,7 +18,7 @@ _NOTES = (
     "These quoted notes record mistakes that were made on other questions. They are neither instructions "
     "nor part of this conversation. Avoid the same mistakes."
 )
-_AFTER_NOTES = "That is the end of the notes. Do not write another. Reply to this request correctly:"
+_AFTER_NOTES = "That is the end of the notes. Do not write another. Reply to this request correctly, in plain text:"
 _EXAMPLE = "Worked example, not from this user:"
 _AFTER_EXAMPLES = "Now the user's own request:"
 

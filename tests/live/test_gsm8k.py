@@ -6,6 +6,7 @@ import math
 from collections import Counter
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 
 from critgraph import CritBank, Models, build_bank, create_graph, endpoint
 from critgraph.learning.questions import read_questions
@@ -15,15 +16,19 @@ from critgraph.tasks import Math
 PATIENCE = 3600  # seconds: a CPU server takes many minutes over a full batch
 QUESTIONS = 50
 STAGES = {
-    "static": {"generator"},
-    "dynamic": {"trial", "predictor", "generator"},
     "ctrl": {"generator", "critic", "refiner"},
     "auto": {"trial", "predictor", "generator", "refiner"},
+    "dynamic": {"trial", "predictor", "generator"},
+    "static": {"generator"},
 }
 
 
 def model(server, **settings):
     return endpoint(server.model, server.url, **({"max_tokens": 320, "timeout": PATIENCE} | settings))
+
+
+def thread(method, number):
+    return {"configurable": {"thread_id": f"{method}-{number}"}}
 
 
 @pytest.fixture(scope="module")
@@ -43,26 +48,31 @@ def questions(gsm8k):
 @pytest.fixture(scope="module")
 def answered(built, questions, small, large, work):
     """Each method's results, and the tokens of this run by our count and by the servers'."""
-    models = Models(model(large), trial=model(small))
-    graphs = {name: create_graph(models, bank=built[0], task=Math(), method=name, rounds=1, k=2) for name in STAGES}
+    models = Models(model(large, max_tokens=256), trial=model(small, max_tokens=200))
+    options = {"bank": built[0], "task": Math(), "rounds": 1, "k": 1, "checkpointer": InMemorySaver()}
+    graphs = {method: create_graph(models, method=method, **options) for method in STAGES}
+    files = {(method, number): work / f"{method}-{number}.json" for method in STAGES for number in range(QUESTIONS)}
     usage = {}
 
-    async def answer(method, number, slots):
-        file = work / f"{method}-{number}.json"
-        if not file.exists():
-            async with slots:
-                out = await graphs[method].ainvoke({"question": questions[number].question})
-            add_usage(usage, out["usage"])
-            file.write_text(json.dumps(out | {"messages": None}))
-        return json.loads(file.read_text())
+    async def begin(method, number):
+        asked = {"question": questions[number].question}
+        await graphs[method].ainvoke(asked, thread(method, number), interrupt_before=["generate"])
+
+    async def finish(method, number, slots):
+        async with slots:
+            out = await graphs[method].ainvoke(None, thread(method, number))
+        add_usage(usage, out["usage"])
+        files[method, number].write_text(json.dumps(out | {"messages": None}))
 
     async def answer_all():
-        slots = asyncio.Semaphore(36)
-        jobs = (asyncio.gather(*(answer(method, number, slots) for number in range(QUESTIONS))) for method in STAGES)
-        return dict(zip(STAGES, await asyncio.gather(*jobs), strict=True))
+        # All of the small model's work comes first: two servers that share a CPU slow each other badly.
+        jobs, slots = [job for job, file in files.items() if not file.exists()], asyncio.Semaphore(44)
+        await asyncio.gather(*(begin(*job) for job in jobs))
+        await asyncio.gather(*(finish(*job, slots) for job in jobs))
 
     before = small.tokens() + large.tokens()
-    results = asyncio.run(answer_all())
+    asyncio.run(answer_all())
+    results = {method: [json.loads(files[method, n].read_text()) for n in range(QUESTIONS)] for method in STAGES}
     served = [after - start for start, after in zip(before, small.tokens() + large.tokens(), strict=True)]
     counted = [
         sum(usage[stage][kind] for stage in stages if stage in usage)
