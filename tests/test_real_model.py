@@ -6,12 +6,14 @@ import subprocess
 import sys
 
 import pytest
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from critgraph import CritBank, build_bank, load_config
 from critgraph.models.serving import free_ports
+from critgraph.models.smollm2 import CHAT_TEMPLATE
 from critgraph.tasks import Text
 
-pytest.importorskip("transformers", reason="needs the local extra")
+transformers = pytest.importorskip("transformers", reason="needs the local extra")
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -53,3 +55,27 @@ def test_a_real_mistake_becomes_a_lesson_that_changes_the_answer(config, tmp_pat
     assert [lesson["source_model"] for lesson in out["lessons"]] == [MODEL]
     assert all(out["usage"][stage]["output_tokens"] > 0 for stage in ("trial", "predictor", "generator"))
     assert out["usage"]["trial"]["output_tokens"] <= 60
+
+
+def door_code(room: str) -> str:
+    """Look up the door code of a room."""
+    return "7391"
+
+
+def test_tools_and_their_results_reach_the_model(config):
+    model, question = config.models.trial.endpoint("trial"), HumanMessage("What is the door code of the library?")
+    with_tools = model.bind_tools([door_code])
+    plain, shown = (each.invoke([question], max_tokens=1).usage_metadata for each in (model, with_tools))
+    assert shown["input_tokens"] > plain["input_tokens"] + 50
+
+    call = AIMessage("", tool_calls=[{"name": "door_code", "args": {"room": "library"}, "id": "1"}])
+    assert "7391" in with_tools.invoke([question, call, ToolMessage("7391", tool_call_id="1")]).text
+
+
+def test_without_tools_the_prompt_is_the_models_own():
+    render = transformers.AutoTokenizer.from_pretrained(MODEL).apply_chat_template
+    chat = [{"role": role, "content": f" {role}\n"} for role in ("system", "user", "assistant", "system", "user")]
+    for messages in (chat, chat[1:]):
+        for prompt in (True, False):
+            options = {"tokenize": False, "add_generation_prompt": prompt}
+            assert render(messages, chat_template=CHAT_TEMPLATE.read_text(), **options) == render(messages, **options)

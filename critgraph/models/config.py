@@ -18,6 +18,7 @@ class Serving(Checked, frozen=True):
     billions: float | None = Field(default=None, gt=0)
     gpu_memory: float | None = Field(default=None, gt=0, le=1)
     max_model_len: int | None = Field(default=None, gt=0)
+    tool_parser: str | None = None
     vllm_args: list[str] = []
 
 

@@ -14,6 +14,8 @@ from urllib.parse import urlsplit
 from critgraph.errors import ServeError
 from critgraph.models.config import ModelConfig, Serving
 from critgraph.models.endpoints import api_url
+from critgraph.models.smollm2 import is_smollm2
+from critgraph.models.tool_options import tool_options
 from critgraph.validation import shown_url
 
 _USABLE = 0.92
@@ -142,7 +144,7 @@ def _on_gpus(table: ModelConfig, host: str, port: int, gpus: Sequence[Gpu], shar
     command = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", table.model]
     command += ["--gpu-memory-utilization", f"{share:.3f}", "--tensor-parallel-size", str(len(serve.gpus))]
     command += ["--max-model-len", str(serve.max_model_len or "auto"), "--enable-prompt-tokens-details"]
-    command += [*serve.vllm_args, "--host", host, "--port", str(port)]
+    command += [*tool_options(table.model, serve), *serve.vllm_args, "--host", host, "--port", str(port)]
     env = {
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
         "CUDA_VISIBLE_DEVICES": ",".join(gpus[card].id for card in serve.gpus),
@@ -157,4 +159,6 @@ def _on_cpu(table: ModelConfig, host: str, port: int) -> Launch:
     # Most processors have no bfloat16 arithmetic, and emulating it is several times slower.
     command = [sys.executable, "-m", "transformers.cli.transformers", "serve", table.model]
     command += ["--device", "cpu", "--dtype", "float32", "--host", host, "--port", str(port)]
+    if is_smollm2(table.model):
+        command = [sys.executable, "-m", "critgraph.models.overlay", table.model, *command]
     return Launch(table.model, host, port, command, _NO_TELEMETRY)
