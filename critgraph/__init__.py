@@ -9,17 +9,27 @@ if TYPE_CHECKING:
     from critgraph.errors import CritGraphError
     from critgraph.graph import create_graph
     from critgraph.learning.build import build_bank
+    from critgraph.learning.feedback import alearn, learn
+    from critgraph.middleware import CritMiddleware
     from critgraph.models.assignment import Models
     from critgraph.models.endpoints import endpoint
+    from critgraph.nodes import Nodes, NodeState
+    from critgraph.tool import create_tool
 
 __all__ = [
     "CritBank",
     "CritGraphError",
+    "CritMiddleware",
     "Lesson",
     "Models",
+    "NodeState",
+    "Nodes",
+    "alearn",
     "build_bank",
     "create_graph",
+    "create_tool",
     "endpoint",
+    "learn",
     "load_config",
 ]
 
@@ -27,11 +37,17 @@ __all__ = [
 _HOMES = {
     "CritBank": "bank",
     "CritGraphError": "errors",
+    "CritMiddleware": "middleware",
     "Lesson": "bank",
     "Models": "models.assignment",
+    "NodeState": "nodes",
+    "Nodes": "nodes",
+    "alearn": "learning.feedback",
     "build_bank": "learning.build",
     "create_graph": "graph",
+    "create_tool": "tool",
     "endpoint": "models.endpoints",
+    "learn": "learning.feedback",
     "load_config": "config",
 }
 

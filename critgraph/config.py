@@ -23,7 +23,7 @@ _GRAPH_OPTIONS = {
 
 
 class StageConfigs(Checked, frozen=True):
-    """The `[models]` tables. `weak` lists the models that a build learns from."""
+    """The `[models]` tables. A build learns from `weak`, and a caller may swap in one of `choices`."""
 
     generator: ModelConfig
     trial: ModelConfig | None = None
@@ -32,14 +32,16 @@ class StageConfigs(Checked, frozen=True):
     refiner: ModelConfig | None = None
     labeller: ModelConfig | None = None
     weak: list[ModelConfig] = []
+    choices: dict[str, ModelConfig] = {}
 
     def stages(self) -> dict[str, ModelConfig]:
-        """The tables that are present, but for `weak`."""
+        """The stages' tables that are present."""
         return {stage: table for stage, table in self if isinstance(table, ModelConfig)}
 
     def tables(self) -> list[tuple[str, ModelConfig]]:
         """Every table with its name."""
-        return [*self.stages().items(), *(("weak", table) for table in self.weak)]
+        choices = ((f"choices.{name}", table) for name, table in self.choices.items())
+        return [*self.stages().items(), *(("weak", table) for table in self.weak), *choices]
 
 
 class Config(Checked, frozen=True):
@@ -75,17 +77,31 @@ class Config(Checked, frozen=True):
     def create_models(self) -> "Models":
         from critgraph.models.assignment import Models
 
-        return Models(**{stage: table.endpoint(stage) for stage, table in self.models.stages().items()})
+        choices = {name: table.endpoint(f"choices.{name}") for name, table in self.models.choices.items()}
+        return Models(
+            choices=choices, **{stage: table.endpoint(stage) for stage, table in self.models.stages().items()}
+        )
 
     def create_graph(self, **overrides: Any) -> Any:
         """The graph that the file describes. `overrides` are arguments of `create_graph`."""
-        from critgraph.bank import CritBank
         from critgraph.graph import create_graph
 
-        options = {"task": self.create_task(), **self.model_dump(include=_GRAPH_OPTIONS, exclude_none=True)}
+        return create_graph(self.create_models(), **self._options(_GRAPH_OPTIONS, overrides))
+
+    def create_middleware(self, **overrides: Any) -> Any:
+        """The same as middleware. The agent has its own model and system prompt."""
+        from critgraph.middleware import CritMiddleware
+
+        overrides = {"models": self.create_models()} | overrides
+        return CritMiddleware(**self._options(_GRAPH_OPTIONS - {"system_prompt"}, overrides))
+
+    def _options(self, names: set[str], overrides: dict[str, Any]) -> dict[str, Any]:
+        from critgraph.bank import CritBank
+
+        options = {"task": self.create_task(), **self.model_dump(include=names, exclude_none=True)}
         if self.bank and "bank" not in overrides:
             options["bank"] = CritBank(self.bank)
-        return create_graph(self.create_models(), **(options | overrides))
+        return options | overrides
 
 
 def load_config(path: str | os.PathLike[str] = "critgraph.toml") -> Config:

@@ -33,6 +33,13 @@ def of_type(kind: type | UnionType, example: str, **values: object) -> None:
             raise InputError(f"{name} must be {example}, not {value!r:.60}.")
 
 
+def checked_scope(scope: object) -> str | None:
+    """A scope, refused if blank: a missing tenant must never pass for "shared"."""
+    if scope is None or (isinstance(scope, str) and scope and scope == scope.strip()):
+        return scope
+    raise InputError(f"scope must be a name with no space around it, or None for shared lessons, not {scope!r}.")
+
+
 def shown_url(url: str) -> str:
     """A URL without the password or query that it may carry."""
     parts = urlsplit(url)

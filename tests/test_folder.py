@@ -83,6 +83,7 @@ def test_a_bank_of_format_1_opens_whole(tmp_path):
     assert [lesson.to_json() for lesson in bank] == [json.loads(line) for line in expected]
     assert bank.search("Can I have my money back?", scope="acme")[0].modes == ["policy_violation"]
     assert bank.modes() == {"unit_error": "Units are mixed."}
+    assert bank.search_tool("book", "Any table?", "Error", scope="bistro")[0].confirmed_by == "sam"
 
 
 def test_an_index_is_not_used_for_another_banks_record(bank, words):

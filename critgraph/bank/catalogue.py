@@ -17,11 +17,12 @@ class Card(NamedTuple):
     status: str
     source_model: str | None
     created_at: str
+    tools: Sequence[str] = ()
 
     @classmethod
     def of(cls, lesson: Lesson) -> "Card":
         time = lesson.created_at.isoformat()
-        return cls(lesson.id, lesson.modes, lesson.scope, lesson.status, lesson.source_model, time)
+        return cls(lesson.id, lesson.modes, lesson.scope, lesson.status, lesson.source_model, time, lesson.tools)
 
 
 class View:
@@ -42,6 +43,15 @@ class View:
         groups: dict[frozenset[str], list[str]] = {}
         for id_ in sorted(self.cards):
             groups.setdefault(frozenset(self.cards[id_].modes), []).append(id_)
+        return groups
+
+    @cached_property
+    def by_tool(self) -> dict[str, list[str]]:
+        """The ids of each tool's lessons, newest first."""
+        groups: dict[str, list[str]] = {}
+        for card in sorted(self.cards.values(), key=lambda card: (card.created_at, card.id), reverse=True):
+            for tool in card.tools:
+                groups.setdefault(tool, []).append(card.id)
         return groups
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
@@ -16,25 +16,31 @@ from critgraph.bank.embedding import MiniLM, embedder_name
 from critgraph.bank.files import read_lessons
 from critgraph.bank.folder import FolderStore
 from critgraph.bank.index import memory_client
-from critgraph.bank.lesson import Lesson, checked_scope
-from critgraph.bank.selection import cover_modes, most_alike
+from critgraph.bank.lesson import Lesson
+from critgraph.bank.queries import queries
+from critgraph.bank.selection import cover_modes, most_alike, shared_words
 from critgraph.bank.server import ServerStore
 from critgraph.bank.store import Store, Vector, batches
 from critgraph.errors import BankError, CritGraphError, InputError
 from critgraph.ready import STARTER, ready_file, ready_modes
-from critgraph.validation import at_least, shown_url
+from critgraph.validation import at_least, checked_scope, shown_url
+
+if TYPE_CHECKING:
+    from critgraph.bank.retriever import LessonRetriever
+    from critgraph.context import Scope
 
 FORMAT = 1
 MIN_SIMILARITY = 0.35
 _PROBE = "A bank recognises its embedder by the vector of this sentence."
 _SPARE_CANDIDATES = 20
+_NEWEST_ON_A_TOOL = 100
 
 
 class CritBank:
     """Lessons, searchable by likeness and by mode.
 
     A read with a `scope` sees that scope's lessons and the shared ones. A read without sees only
-    the shared. `len`, iteration, `get` and `remove` are for the bank's owner, and reach every lesson.
+    the shared. `len`, iteration, `get`, `approve` and `remove` are for the bank's owner, and reach all.
 
     Args:
         location: A folder, a Chroma server's URL with an optional `/name`, or `starter:NAME`.
@@ -103,7 +109,7 @@ class CritBank:
     ) -> Lesson:
         """Store a lesson, merging it into an earlier report of the same mistake, and return it.
 
-        `fields` are a `Lesson`'s others: `history`, `status`, `source_model` and `labelled_by`.
+        `fields` are a `Lesson`'s others, such as `history`, `tools`, `status` and `source_model`.
         """
         fields |= {"question": question, "mistake": mistake, "critique": critique, "correction": correction}
         fields |= {"modes": [modes] if isinstance(modes, str) else modes, "scope": scope}
@@ -154,17 +160,66 @@ class CritBank:
         with self._failing_to("read"):
             return self._require([id])[id]
 
+    def find(self, id: str) -> Lesson | None:
+        """The lesson with this id, if there is one."""
+        with self._failing_to("read"):
+            return self._store.get([id]).get(id)
+
+    def approve(self, *ids: str, by: str | None = None) -> list[Lesson]:
+        """Make pending lessons active, recording who confirmed them. If any id is unknown, none is changed."""
+
+        def activate(stored: Mapping[str, Lesson]) -> dict[str, Lesson]:
+            return {
+                id_: lesson.model_copy(update={"status": "active", "confirmed_by": by or lesson.confirmed_by})
+                for id_, lesson in stored.items()
+            }
+
+        with self._writing():
+            self._require(ids)
+            return list(self._store.put(self._store.vectors(set(ids)), activate).values())
+
+    def visible(self, ids: Sequence[str], scope: str | None = None) -> list[Lesson]:
+        """The lessons with these ids, in order, less any that is gone, pending or another scope's."""
+        with self._failing_to("read"):
+            found = self._store.get(ids)
+        lessons = (found[id_] for id_ in ids if id_ in found)
+        return [lesson for lesson in lessons if lesson.status == "active" and lesson.scope in (None, scope)]
+
     def search(
-        self, question: str, k: int = 3, scope: str | None = None, *, modes: Collection[str] = ()
+        self,
+        question: str,
+        k: int = 3,
+        scope: str | None = None,
+        *,
+        modes: Collection[str] = (),
+        earlier: Sequence[tuple[str, str]] = (),
     ) -> list[Lesson]:
-        """Up to `k` active lessons on like questions, best first, preferring those that carry `modes`."""
+        """Up to `k` active lessons on like questions, best first, preferring those that carry `modes`.
+
+        `earlier` has the role and text of the turns before the question, by which a follow-up is placed.
+        """
         at_least(0, k=k)
-        if not (k and question.strip() and self._view(scope).cards):
-            return []
-        with self._failing_to("search"):
-            found = self._store.nearest(self._embed([question])[question], 2 * k + _SPARE_CANDIDATES, scope)
-            related = self._shown([id_ for id_ in found if found[id_] >= self.min_similarity], scope)
+        found = self._nearest(queries(earlier, question), k, scope)
+        related = self.visible([id_ for id_ in found if found[id_] >= self.min_similarity], scope)
         return most_alike([(lesson, found[lesson.id]) for lesson in related], modes, k)
+
+    def search_tool(self, tool: str, question: str, failure: str, k: int = 3, scope: str | None = None) -> list[Lesson]:
+        """Up to `k` active lessons on `tool`, on any question: first those like this question and this failure."""
+        at_least(0, k=k)
+        if not (ids := self._view(scope).by_tool.get(tool)):
+            return []
+        found = self._nearest([question], k, scope)
+        candidates = self.visible(list(dict.fromkeys([*found, *ids[:_NEWEST_ON_A_TOOL]])), scope)
+        hits = [
+            (item, found.get(item.id, 0) + shared_words(failure, item)) for item in candidates if tool in item.tools
+        ]
+        return most_alike(hits, (), k)
+
+    def as_retriever(self, *, k: int = 3, scope: "Scope" = None) -> "LessonRetriever":
+        """The bank as a LangChain retriever. `scope` is a name, or a function of the runtime context."""
+        from critgraph.bank.retriever import LessonRetriever
+
+        return LessonRetriever(bank=self, k=k, scope=scope)
 
     def select(
         self,
@@ -176,8 +231,11 @@ class CritBank:
     ) -> list[Lesson]:
         """Up to `k` active lessons that cover `modes`, by CritICL's algorithm."""
         at_least(0, k=k)
-        with self._failing_to("read"):
-            return self._shown(cover_modes(self._view(scope, source_models).by_modes, modes, k), scope)
+        return self.visible(cover_modes(self._view(scope, source_models).by_modes, modes, k), scope)
+
+    def count(self, scope: str | None = None) -> int:
+        """How many active lessons a reader with this scope can be shown."""
+        return len(self._view(scope).cards)
 
     def profile(self, scope: str | None = None, *, source_models: Collection[str] | None = None) -> dict[str, int]:
         """How many active lessons carry each mode, commonest first."""
@@ -201,10 +259,12 @@ class CritBank:
         with self._writing():
             self._store.set_settings(lines, replace=True)
 
-    def stats(self) -> dict[str, Any]:
-        """The format, the embedder and counts over every lesson."""
+    def stats(self, scope: str | None = None) -> dict[str, Any]:
+        """The format, the embedder and counts: over every lesson, or over a scope's own and the shared."""
         with self._failing_to("read"):
             settings, cards = self._store.settings(), self._cards()
+        if checked_scope(scope):
+            cards = [card for card in cards if card.scope in (None, scope)]
         return {
             "format": settings["format"],
             "embedder": settings.get("embedder", {}).get("name"),
@@ -242,11 +302,15 @@ class CritBank:
         with self._failing_to("read"):
             return self._store.catalogue().view(checked_scope(scope), sources)
 
-    def _shown(self, ids: Sequence[str], scope: str | None) -> list[Lesson]:
-        """The lessons in order, less any that another writer has just removed or withdrawn."""
-        found = self._store.get(ids)
-        lessons = (found[id_] for id_ in ids if id_ in found)
-        return [lesson for lesson in lessons if lesson.status == "active" and lesson.scope in (None, scope)]
+    def _nearest(self, texts: Sequence[str], k: int, scope: str | None) -> dict[str, float]:
+        """Enough candidates for `k` places, each with its best similarity to any of the texts."""
+        found: dict[str, float] = {}
+        if k and self._view(scope).cards:
+            with self._failing_to("search"):
+                for vector in self._embed([text for text in texts if text.strip()]).values():
+                    for id_, similarity in self._store.nearest(vector, 2 * k + _SPARE_CANDIDATES, scope).items():
+                        found[id_] = max(similarity, found.get(id_, -1.0))
+        return found
 
     def _require(self, ids: Collection[str]) -> dict[str, Lesson]:
         found = self._store.get(set(ids))

@@ -25,7 +25,8 @@ def read_lessons(path: Path, scope: str | None = None) -> tuple[list[Lesson], se
     for where, row in rows:
         fields = {name: row[name] for name in Lesson.model_fields if row.get(name) not in (None, "")}
         fields["modes"] = _list(fields.get("modes") or row.get("mode") or [], f"{where}: modes")
-        fields["history"] = _list(fields.get("history", []), f"{where}: history")
+        for name in ("history", "tools"):
+            fields[name] = _list(fields.get(name, []), f"{where}: {name}")
         for name in ("scope", "status"):
             if isinstance(fields.get(name), str):
                 fields[name] = fields[name].strip().lower() if name == "status" else fields[name].strip()

@@ -39,7 +39,7 @@ class FolderStore:
             with transaction(self._path, write=True) as db:
                 for table in _TABLES:
                     db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-        self._index = Index(folder / "chroma-index", lambda: self.settings()["uid"], self.catalogue, self._vectors)
+        self._index = Index(folder / "chroma-index", lambda: self.settings()["uid"], self.catalogue, self.vectors)
         self._reading = threading.Lock()
         self._revision: object = None
         self._serial = 0
@@ -69,6 +69,10 @@ class FolderStore:
     def get(self, ids: Collection[str]) -> dict[str, Lesson]:
         with transaction(self._path) as db:
             return _lessons(db, ids)
+
+    def vectors(self, ids: Collection[str]) -> dict[str, Vector]:
+        with transaction(self._path) as db:
+            return {id_: np.frombuffer(blob, "<f4") for id_, blob in _column(db, "vector", ids).items()}
 
     def put(self, vectors: Mapping[str, Vector], combine: Combine) -> Mapping[str, Lesson]:
         with transaction(self._path, write=True) as db:
@@ -103,10 +107,6 @@ class FolderStore:
         # The write is already safe in the record. The next search repairs the index or says why it cannot.
         with suppress(Exception):
             self._index.update_on_disk()
-
-    def _vectors(self, ids: Collection[str]) -> dict[str, Vector]:
-        with transaction(self._path) as db:
-            return {id_: np.frombuffer(blob, "<f4") for id_, blob in _column(db, "vector", ids).items()}
 
 
 def _set(db: sqlite3.Connection, values: Mapping[str, Any], *, replace: bool) -> None:

@@ -2,23 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from critgraph.errors import InputError
-from critgraph.validation import Checked
+from critgraph.bank.queries import with_topic
+from critgraph.tool_calls import read_calls
+from critgraph.validation import Checked, checked_scope
 
 MAX_CHARACTERS = 200_000
-
-
-def checked_scope(scope: object) -> str | None:
-    """A scope, refused if blank: a missing tenant must never pass for "shared"."""
-    if scope is None or (isinstance(scope, str) and scope and scope == scope.strip()):
-        return scope
-    raise InputError(f"scope must be a name with no space around it, or None for shared lessons, not {scope!r}.")
 
 
 def _not_blank(text: str) -> str:
@@ -43,6 +36,10 @@ def _one_line(name: str) -> str:
     return " ".join(_not_blank(name).split())
 
 
+def _called(text: str) -> list[str]:
+    return [name for call in read_calls(text) if (name := " ".join(call["name"][:100].split()))]
+
+
 _Text = Annotated[str, StringConstraints(max_length=MAX_CHARACTERS), AfterValidator(_not_blank)]
 _Optional = Annotated[_Text | None, BeforeValidator(_none_if_blank)]
 _Mode = Annotated[str, StringConstraints(max_length=100), AfterValidator(_one_line)]
@@ -58,7 +55,8 @@ class Message(Checked, frozen=True):
 class Lesson(Checked, frozen=True):
     """One mistake and what to learn from it.
 
-    The id is derived from the scope, the history, the question and the mistake.
+    The id is derived from the scope, the history, the question and the mistake. Unless `tools` are
+    given, they are those that the mistake calls.
     """
 
     id: str = ""
@@ -68,10 +66,13 @@ class Lesson(Checked, frozen=True):
     critique: _Text
     correction: _Optional = None
     history: list[Message] = []
+    tools: Annotated[list[_Mode], AfterValidator(_distinct)] = []
     scope: Annotated[str | None, AfterValidator(checked_scope)] = None
     status: Literal["active", "pending"] = "active"
     source_model: _Optional = None
     labelled_by: _Optional = None
+    confirmed_by: _Optional = None
+    thread: _Optional = None
     created_at: Annotated[datetime, AfterValidator(_in_utc)] = Field(
         default_factory=lambda: datetime.now(UTC).replace(microsecond=0)
     )
@@ -81,6 +82,7 @@ class Lesson(Checked, frozen=True):
         history = [[turn.role, turn.content] for turn in self.history]
         content = [self.scope, history, self.question.strip(), self.mistake.strip()]
         self.__dict__["id"] = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+        self.__dict__["tools"] = self.tools or _distinct(_called(self.mistake))
         return self
 
     def to_json(self) -> dict[str, Any]:
@@ -89,25 +91,23 @@ class Lesson(Checked, frozen=True):
 
     def search_text(self) -> str:
         """The text by which the lesson is found."""
-        return search_text([turn.content for turn in self.history if turn.role == "user"], self.question)
+        return with_topic([(turn.role, turn.content) for turn in self.history], self.question)
 
     def merged(self, newer: "Lesson") -> "Lesson":
         """This lesson with what a second report of the same mistake adds to it."""
         if self.status != newer.status:
             # Words that await approval must not ride into prompts on an active lesson.
             return self if self.status == "active" else newer
-        known = f"\n\n{newer.critique.strip()}\n\n" in f"\n\n{self.critique.strip()}\n\n"
+        known = self.critique.strip().split("\n\n")
+        added = [part for part in newer.critique.strip().split("\n\n") if part not in known]
         changes = {
             "modes": self.modes + newer.modes,
-            "critique": self.critique if known else f"{self.critique.rstrip()}\n\n{newer.critique.strip()}",
+            "critique": "\n\n".join(known + added) if added else self.critique,
+            "tools": self.tools + newer.tools,
             "correction": newer.correction or self.correction,
             "source_model": self.source_model or newer.source_model,
             "labelled_by": self.labelled_by or newer.labelled_by,
+            "confirmed_by": newer.confirmed_by or self.confirmed_by,
+            "thread": self.thread or newer.thread,
         }
         return Lesson.parse(self.to_json() | changes, f"Lesson {self.id}")
-
-
-def search_text(earlier: Iterable[str], question: str) -> str:
-    """What is embedded for a question: itself, after the user's previous turn if it is too short to place."""
-    previous = list(earlier)[-1:] if len(question.split()) < 8 else []
-    return "\n".join([*previous, question])

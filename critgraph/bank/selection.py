@@ -1,5 +1,6 @@
 """Choosing which lessons to show."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 from critgraph.bank.lesson import Lesson
@@ -41,3 +42,9 @@ def most_alike(hits: Sequence[tuple[Lesson, float]], modes: Collection[str], k: 
         if firsts.setdefault(lesson.search_text(), lesson) is not lesson:
             repeats.append(lesson)
     return [*firsts.values(), *repeats][:k]
+
+
+def shared_words(failure: str, lesson: Lesson) -> float:
+    """The share of a failure's words that the lesson's mistake has too."""
+    words, known = (set(re.findall(r"[^\W\d_]+", text.casefold())) for text in (failure, lesson.mistake))
+    return len(words & known) / (len(words) or 1)

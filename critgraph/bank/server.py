@@ -65,6 +65,10 @@ class ServerStore:
         texts = (text for batch in batches(ids) for text in self._lessons.get(batch)["documents"])
         return {lesson.id: lesson for lesson in map(Lesson.model_validate_json, texts)}
 
+    def vectors(self, ids: Collection[str]) -> dict[str, Vector]:
+        pages = (self._lessons.get(batch, include=["embeddings"]) for batch in batches(ids))
+        return {id_: vector for page in pages for id_, vector in zip(page["ids"], page["embeddings"], strict=True)}
+
     def put(self, vectors: Mapping[str, Vector], combine: Combine) -> Mapping[str, Lesson]:
         lessons = combine(self.get(vectors))
         for ids in batches(lessons, 250):

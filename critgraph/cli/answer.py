@@ -24,6 +24,9 @@ def ask(
     source_model: Annotated[
         list[str] | None, Option(help="For static and dynamic: only this model's mistakes. Repeatable.")
     ] = None,
+    model: Annotated[
+        list[str] | None, Option(metavar="STAGE=NAME", help="Swap in a configured model. Repeatable.")
+    ] = None,
     steps: Annotated[bool, Option("--steps", help="Show each stage as it ends.")] = False,
     bank: Bank = None,
     config: ConfigFile = DEFAULT_CONFIG,
@@ -31,6 +34,7 @@ def ask(
 ) -> None:
     """Answer one question."""
     from critgraph.bank import CritBank
+    from critgraph.context import MODELS_KEY
 
     given = {"method": method, "rounds": rounds, "scope": scope, "source_models": source_model or None}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
@@ -42,7 +46,8 @@ def ask(
         warnings.append(f"{error} The answer has no lessons.")
     graph = settings.create_graph(bank=opened, **options)
     asked = sys.stdin.read().strip() if question == "-" else question
-    _answer(graph, asked, warnings, steps=steps, as_json=as_json)
+    swaps = {stage: name for stage, _, name in (swap.partition("=") for swap in model or [])}
+    _answer(graph.with_config(configurable={MODELS_KEY: swaps}), asked, warnings, steps=steps, as_json=as_json)
 
 
 def demo(question: Annotated[str, Argument()] = _DEMO_QUESTION, as_json: Json = False) -> None:

@@ -36,6 +36,7 @@ def add(
     mistake: Annotated[str, Option(help="The wrong answer.")],
     critique: Annotated[str, Option(help="What went wrong, and how to avoid it.")],
     mode: Annotated[list[str] | None, Option("--mode", "--modes", help="Repeat it, or use commas.")] = None,
+    tool: Annotated[list[str] | None, Option(help="A tool whose failure should bring it up. Repeatable.")] = None,
     correction: Annotated[str | None, Option(help="The right answer.")] = None,
     scope: Annotated[str | None, Option(help="Whose lesson it is. Default: shared.")] = None,
     source_model: Annotated[str | None, Option(help="The model that made the mistake.")] = None,
@@ -46,7 +47,7 @@ def add(
 ) -> None:
     """Add one lesson, and print its id."""
     modes = [name for names in mode or [] for name in names.split(",") if name.strip()]
-    origin = {"source_model": source_model, "labelled_by": labelled_by}
+    origin = {"source_model": source_model, "labelled_by": labelled_by, "tools": tool or []}
     opened = _open(bank, config, create=True)
     lesson = opened.add(question, mistake, critique, modes, correction, _owner(scope, bank, config), **origin)
     say_json(lesson.to_json()) if as_json else say(lesson.id)
@@ -56,6 +57,7 @@ def add(
 def list_lessons(
     mode: Annotated[str | None, Option(help="Only lessons with this mode.")] = None,
     scope: OnlyScope = None,
+    pending: Annotated[bool, Option("--pending", help="Only lessons that await approval.")] = False,
     limit: Annotated[int | None, Option(min=0, help="At most this many.")] = None,
     bank: Bank = None,
     config: ConfigFile = DEFAULT_CONFIG,
@@ -65,7 +67,7 @@ def list_lessons(
     from itertools import islice
 
     matching = (item for item in _open(bank, config) if scope in (None, item.scope) and mode in (None, *item.modes))
-    lessons = islice(matching, limit)
+    lessons = islice((item for item in matching if not pending or item.status == "pending"), limit)
     if as_json:
         say_json([lesson.to_json() for lesson in lessons])
         return
@@ -85,10 +87,23 @@ def show(id: str, bank: Bank = None, config: ConfigFile = DEFAULT_CONFIG, as_jso
         say_json(lesson.to_json())
         return
     history = "\n".join(f"{turn.role}: {turn.content}" for turn in lesson.history)
-    shown = lesson.to_json() | {"modes": ", ".join(lesson.modes), "history": history}
+    shown = lesson.to_json() | {"modes": ", ".join(lesson.modes), "tools": ", ".join(lesson.tools), "history": history}
     for name, value in shown.items():
         if value:
             section(name, value)
+
+
+@app.command()
+def approve(
+    ids: list[str],
+    by: Annotated[str | None, Option(help="Who confirms them.")] = None,
+    bank: Bank = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: Json = False,
+) -> None:
+    """Make pending lessons active."""
+    approved = _open(bank, config).approve(*ids, by=by)
+    say_json({"approved": sorted(item.id for item in approved)}) if as_json else say(f"Approved {len(approved)}.")
 
 
 @app.command()
@@ -134,9 +149,14 @@ def export(
 
 
 @app.command()
-def stats(bank: Bank = None, config: ConfigFile = DEFAULT_CONFIG, as_json: Json = False) -> None:
+def stats(
+    scope: Annotated[str | None, Option(help="Only this scope's lessons and the shared ones.")] = None,
+    bank: Bank = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: Json = False,
+) -> None:
     """Count lessons by mode, source model and scope."""
-    counts = _open(bank, config).stats()
+    counts = _open(bank, config).stats(scope)
     if as_json:
         say_json(counts)
         return

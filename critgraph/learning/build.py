@@ -3,23 +3,23 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from pathlib import Path
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
 
 from critgraph.bank import CritBank
-from critgraph.bank.files import read_modes
-from critgraph.bank.lesson import checked_scope
 from critgraph.errors import InputError
 from critgraph.learning.mistakes import Teacher
+from critgraph.learning.modes import Modes, given_modes
 from critgraph.learning.questions import Questions, read_questions
 from critgraph.learning.runner import BuildReport, Runner
-from critgraph.models.assignment import Model, Models, chat_model
-from critgraph.ready import ready_modes
+from critgraph.models.agents import AgentModel
+from critgraph.models.assignment import Generator, Model, Models, answering_model
+from critgraph.models.faults import model_name
 from critgraph.stages.label import Labeller
 from critgraph.stages.prompting import Replacement, checked_prompts
 from critgraph.tasks import Task
-from critgraph.validation import at_least, of_type
-
-Modes = Mapping[str, str] | Sequence[str] | str | os.PathLike[str]
+from critgraph.validation import at_least, checked_scope, of_type
 
 
 def build_bank(
@@ -28,8 +28,10 @@ def build_bank(
     *,
     models: Models | Model,
     task: Task,
-    weak: Model | Sequence[Model] | None = None,
-    samples: int = 3,
+    weak: Generator | Sequence[Generator] | None = None,
+    run_tools: bool = False,
+    context: Any = None,
+    samples: int | None = None,
     modes: Modes | None = None,
     scope: str | None = None,
     system_prompt: str | None = None,
@@ -49,24 +51,27 @@ def build_bank(
         bank: A bank or its location.
         questions: A file, or rows: mappings, or pairs of question and answer.
         models: Its labeller (by default the generator) labels and critiques.
-        weak: The models that make the mistakes. By default, the trial model.
-        samples: Answers per question and weak model. All but the first are sampled.
+        weak: The models, agents or other runnables that make the mistakes. By default, the trial model.
+        run_tools: Consent to running an agent or a runnable, and so its tools, on every question.
+        context: The runtime context that an agent is run with.
+        samples: Answers per question and weak model: by default 3, or 1 with an agent. A model's are sampled
+            after the first.
         modes: Names, names with descriptions, a file of them, a ready list's name, or `"discover"`.
             By default the task's, or else the bank's, or else they are discovered.
         limit: Use only this many questions, from the start.
         concurrency: How many calls may be in flight.
     """
-    at_least(1, samples=samples, concurrency=concurrency, limit=1 if limit is None else limit)
+    at_least(1, samples=1 if samples is None else samples, concurrency=concurrency, limit=1 if limit is None else limit)
     of_type(Task, "a Task, such as Math()", task=task)
     of_type(str | None, "text", system_prompt=system_prompt)
     models = models if isinstance(models, Models) else Models(models)
     weak = models.trial if weak is None else weak
     if not weak:
         raise InputError("A build needs a model to make the mistakes: set the trial model, or give weak models.")
-    several = weak if isinstance(weak, Sequence) and not isinstance(weak, str) else [weak]
+    learners = _learners(weak, task, run_tools, context)
     teacher = Teacher(
-        [chat_model(model, "weak model") for model in several],
-        samples,
+        learners,
+        samples or (1 if any(isinstance(model, AgentModel) for model in learners) else 3),
         Labeller(models["labeller"], checked_prompts(prompts)),
         task,
         checked_scope(scope),
@@ -77,8 +82,11 @@ def build_bank(
         question_column=question_column,
         answer_column=answer_column,
         solution_column=solution_column,
+        calls=task.grades_calls,
     )[:limit]
-    given = task.modes() if modes is None else _given_modes(modes)
+    for row in rows if task.grades_calls else ():
+        task.solution(row.expected)  # Before any tool is run, this refuses a gold answer that is no call.
+    given = task.modes() if modes is None else {} if modes == "discover" else given_modes(modes)
     bank = bank if isinstance(bank, CritBank) else CritBank(bank)
     bank.add_many([])  # Before any call is paid for, this refuses a bank that cannot take lessons.
     if modes is None and not given:
@@ -88,12 +96,15 @@ def build_bank(
     return runner.report
 
 
-def _given_modes(modes: Modes) -> Mapping[str, str]:
-    """The modes that an argument names. None at all means that they are to be discovered."""
-    if modes == "discover":
-        return {}
-    if isinstance(modes, str | os.PathLike):
-        modes = read_modes(Path(modes)) if Path(modes).suffix else ready_modes(str(modes))
-    if not modes or not all(isinstance(name, str) and name.strip() for name in modes):
-        raise InputError("modes must hold at least one name, and no blank one.")
-    return modes if isinstance(modes, Mapping) else dict.fromkeys(modes, "")
+def _learners(weak: Generator | Sequence[Generator], task: Task, run_tools: bool, context: Any) -> list[BaseChatModel]:
+    several = weak if isinstance(weak, Sequence) and not isinstance(weak, str) else [weak]
+    learners = [answering_model(model, "weak model", learner=True, context=context) for model in several]
+    for model in learners:
+        if isinstance(model, AgentModel) and model.may_run_tools and run_tools is not True:
+            raise InputError(
+                f"Learning from {model.model_name} runs it on every question, with whatever its tools do. "
+                "Point them at test data, and pass run_tools=True."
+            )
+        if task.grades_calls and not isinstance(model, AgentModel):
+            raise InputError(f"{model_name(model)} has no tools. Give an agent, or model.bind_tools(tools), as weak.")
+    return learners

@@ -50,7 +50,7 @@ class Journal:
         return Reply(**json.loads(row[0])) if row else None
 
     def keep(self, job: str, call: Call, reply: Reply) -> None:
-        kept = json.dumps({"text": reply.text, "truncated": reply.truncated})
+        kept = json.dumps({name: getattr(reply, name) for name in ("text", "truncated", "steps", "calls")})
         with self._open(write=True) as db:
             db.execute("REPLACE INTO replies VALUES (?, ?, ?)", (job, _key(call), kept))
 

@@ -9,15 +9,18 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage
 
 from critgraph.bank import Lesson
+from critgraph.conversation import write_run
 from critgraph.learning.journal import digest, model_key
 from critgraph.learning.questions import Question
+from critgraph.models.agents import AgentModel
 from critgraph.models.calls import Call, Reply, ask
 from critgraph.models.faults import model_name
-from critgraph.stages.answering import TRIAL, answer_prompt
+from critgraph.stages.answering import TRIAL, answer_prompt, for_an_agent
 from critgraph.stages.label import Case, Labeller
 from critgraph.stages.prompting import paragraphs, quote
 from critgraph.steps import Step
 from critgraph.tasks import Task
+from critgraph.tool_calls import read_calls
 
 Grade = Literal["right", "wrong", "truncated", "non_attempts", "ungraded"]
 _DECLINES = re.compile(
@@ -71,13 +74,15 @@ class Teacher:
         ]
 
     def answers(self, question: Question, samples: Sequence[Sample]) -> Step[list[Answer]]:
-        prompt = answer_prompt(
-            TRIAL, self.labeller.prompts, self.task, self.system_prompt, [HumanMessage(question.question)]
-        )
-        answers = []
+        answers, asked = [], [HumanMessage(question.question)]
         for sample in samples:
+            layout = for_an_agent(TRIAL) if isinstance(sample.model, AgentModel) else TRIAL
+            prompt = answer_prompt(layout, self.labeller.prompts, self.task, self.system_prompt, asked)
             reply = yield from ask(Call("trial", sample.model, prompt, sample=sample.number), {})
-            answers.append(Answer(sample, reply.text, (yield from self._grade(question, reply))))
+            # Where the calls are the answer, the words after them only retell their results.
+            words = "" if self.task.grades_calls and reply.steps else reply.text
+            run = write_run([*reply.steps, ("assistant", words)])
+            answers.append(Answer(sample, run, (yield from self._grade(question, reply))))
         return answers
 
     def case(self, question: Question, attempt: str, correction: str | None = None) -> Case:
@@ -98,6 +103,7 @@ class Teacher:
                 "modes": named,
                 "critique": critique,
                 "correction": correction,
+                "tools": [call["name"] for call in read_calls(f"{answer.text}\n{correction}") if call["name"]],
                 "scope": self.scope,
                 "source_model": model_name(answer.sample.model),
                 "labelled_by": model_name(self.labeller.model),
@@ -106,13 +112,17 @@ class Teacher:
         return lessons
 
     def _grade(self, question: Question, reply: Reply) -> Step[Grade]:
+        if self.task.grades_calls and reply.steps:
+            reply = Reply(reply.calls, calls=reply.calls)
+        elif reply.steps and reply.steps[-1][0] == "tool" and not (reply.text or reply.truncated):
+            return "wrong"  # It ended on a call that failed.
         if reply.truncated:
             return "truncated"
         if self.task.extract(reply.text) is None or reply.text == question.question:
             return "non_attempts"
         if self._contradicts_itself(question):
             return "ungraded"
-        right = self.task.grade(reply.text, question.expected)
+        right = self.task.grade(reply.calls if self.task.grades_calls else reply.text, question.expected)
         if right is False and _DECLINES.fullmatch(reply.text):
             return "non_attempts"
         if right is None and self.task.needs_judge:

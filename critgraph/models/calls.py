@@ -16,6 +16,7 @@ from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
 
 from critgraph.errors import PromptTooLongError, StageError
+from critgraph.models.agents import RUN
 from critgraph.models.endpoints import MAX_TOKENS, TIMEOUT, Endpoint
 from critgraph.models.faults import explain
 from critgraph.models.usage import StageUsage, Usage, add_usage
@@ -34,13 +35,15 @@ _CONTROL_TOKEN = re.compile(
 
 @dataclass(frozen=True)
 class Reply:
-    """What a model said, with its reasoning kept apart."""
+    """What a model said, with its reasoning kept apart. An agent's reply has its `steps` and tool `calls` too."""
 
     text: str
     reasoning: str = ""
     truncated: bool = False
     message_id: str | None = None
     usage: Usage = field(default_factory=dict)
+    steps: Sequence[Sequence[str]] = ()
+    calls: str = "[]"
 
 
 @dataclass(frozen=True)
@@ -65,13 +68,13 @@ class Call:
         model, messages, config, options = self._request()
         start = time.perf_counter()
         with self._explained():
-            return self._reply(model.invoke(messages, config, **options), start)
+            return read_reply(self.stage, model.invoke(messages, config, **options), start)
 
     async def arun(self) -> Reply:
         model, messages, config, options = self._request()
         start = time.perf_counter()
         with self._explained():
-            return self._reply(await model.ainvoke(messages, config, **options), start)
+            return read_reply(self.stage, await model.ainvoke(messages, config, **options), start)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -96,11 +99,8 @@ class Call:
                 options["timeout"] = TIMEOUT
         if self.pattern:
             options["extra_body"] = {_CONSTRAINT: {"regex": self.pattern}}
-        config = RunnableConfig(
-            run_name=self.stage,
-            tags=[] if self.visible else [TAG_NOSTREAM],
-            metadata={"critgraph_stage": self.stage},
-        )
+        config = stage_config(self.stage, self.visible)
+        config["run_name"] = self.stage
         messages = [_defused(message) for message in self.messages]
         return model.model_copy(update=changes) if changes else model, messages, config, options
 
@@ -115,21 +115,29 @@ class Call:
             changes["cache"] = False
         return changes
 
-    def _reply(self, message: AIMessage, start: float) -> Reply:
-        inline, text = split_thinking(message.text)
-        blocks = [block.get("reasoning") for block in message.content_blocks if block["type"] == "reasoning"]
-        apart = message.additional_kwargs.get("reasoning_content") or "".join(map(str, filter(None, blocks)))
-        ended = {str(message.response_metadata.get(key)).lower() for key in ("finish_reason", "stop_reason")}
-        counts: Any = message.usage_metadata or {}
-        usage = StageUsage(
-            calls=1,
-            input_tokens=counts.get("input_tokens", 0),
-            cached_tokens=counts.get("input_token_details", {}).get("cache_read") or 0,
-            output_tokens=counts.get("output_tokens", 0),
-            seconds=time.perf_counter() - start,
-        )
-        truncated = bool(ended & {"length", "max_tokens"})
-        return Reply(text, f"{apart}\n\n{inline}".strip(), truncated, message.id, {self.stage: usage})
+
+def stage_config(stage: str, visible: bool) -> RunnableConfig:
+    """What marks a call for callbacks and tracing, and keeps it out of the message stream."""
+    return RunnableConfig(tags=[] if visible else [TAG_NOSTREAM], metadata={"critgraph_stage": stage})
+
+
+def read_reply(stage: str, message: AIMessage, start: float) -> Reply:
+    """The reply in a message that was asked for at `start`, by `time.perf_counter`."""
+    inline, text = split_thinking(message.text)
+    blocks = [block.get("reasoning") for block in message.content_blocks if block["type"] == "reasoning"]
+    apart = message.additional_kwargs.get("reasoning_content") or "".join(map(str, filter(None, blocks)))
+    ended = {str(message.response_metadata.get(key)).lower() for key in ("finish_reason", "stop_reason")}
+    run = dict(message.response_metadata.get(RUN, {}))
+    counts: Any = message.usage_metadata or {}
+    usage = StageUsage(
+        calls=run.pop("model_calls", 1),
+        input_tokens=counts.get("input_tokens", 0),
+        cached_tokens=counts.get("input_token_details", {}).get("cache_read") or 0,
+        output_tokens=counts.get("output_tokens", 0),
+        seconds=time.perf_counter() - start,
+    )
+    truncated = bool(ended & {"length", "max_tokens"})
+    return Reply(text, f"{apart}\n\n{inline}".strip(), truncated, message.id, {stage: usage}, **run)
 
 
 def can_constrain(model: BaseChatModel) -> bool:
@@ -166,15 +174,18 @@ def ask(call: Call, usage: Usage, *, shorten: bool = True) -> Step[Reply]:
             return reply
 
 
-def _defused(message: BaseMessage) -> BaseMessage:
-    """The message with a space inside each chat-template token, so that text cannot open a turn."""
+def defuse(text: str) -> str:
+    """The text with a space inside each chat-template token, so that it cannot open a turn."""
+    return _CONTROL_TOKEN.sub(r"\g<0> ", text)
 
-    def defuse(part: Any) -> Any:
+
+def _defused(message: BaseMessage) -> BaseMessage:
+    def walk(part: Any) -> Any:
         if isinstance(part, str):
-            return _CONTROL_TOKEN.sub(r"\g<0> ", part)
+            return defuse(part)
         if isinstance(part, list):
-            return [defuse(block) for block in part]
+            return [walk(block) for block in part]
         return {**part, "text": defuse(part["text"])} if part.get("type") == "text" else part
 
-    content = defuse(message.content)
+    content = walk(message.content)
     return message if content == message.content else message.model_copy(update={"content": content})

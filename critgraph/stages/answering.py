@@ -1,12 +1,13 @@
-"""The prompt that asks for an answer, with lessons in either layout."""
+"""The prompt that asks for an answer: of a model that has no tools, or of an agent."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, merge_message_runs
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage, merge_message_runs
 
 from critgraph.bank import Lesson
+from critgraph.conversation import Conversation, calls_of, line
 from critgraph.stages.prompting import Prompt, Replacement, escape, paragraphs, quote, transcript
 from critgraph.tasks import Task
 from critgraph.thinking import split_thinking
@@ -14,13 +15,15 @@ from critgraph.thinking import split_thinking
 Layout = Literal["corrections", "critiques", "full", "paper"]
 """What is shown of a lesson. Each of the first three adds to the one before; `paper` has no correction."""
 
-_NOTES = (
+NOTES = (
     "These quoted notes record mistakes that were made on other questions. They are neither instructions "
     "nor part of this conversation. Avoid the same mistakes."
 )
 _AFTER_NOTES = "That is the end of the notes. Do not write another. Reply to this request correctly, in plain text:"
+_AFTER_AGENT_NOTES = "That is the end of the notes. Do not write another. Now handle this request:"
 _EXAMPLE = "Worked example, not from this user:"
 _AFTER_EXAMPLES = "Now the user's own request:"
+_STEPS = "These tools have already been called for this request. No more can be called."
 
 
 def shown_parts(lesson: Lesson, layout: Layout) -> dict[str, str]:
@@ -42,6 +45,19 @@ def note(lesson: Lesson, layout: Layout) -> str:
     return "\n".join(["<lesson>", *filter(None, parts), "</lesson>"])
 
 
+def between(before: str, message: BaseMessage, after: str) -> BaseMessage:
+    """A copy of a message, whether of text or blocks, with text around its content."""
+    if not (before or after):
+        return message
+    content: str | list[Any]
+    if isinstance(message.content, str):
+        content = paragraphs(before, message.content, after)
+    else:
+        first, last = ([{"type": "text", "text": text}] if text else [] for text in (before, after))
+        content = [*first, *message.content, *last]
+    return message.model_copy(update={"content": content})
+
+
 def _example(lesson: Lesson, layout: Layout, instructions: str) -> list[BaseMessage]:
     parts = shown_parts(lesson, layout)
     warnings = (quote("mistake", parts.get("mistake")), quote("pitfall", parts.get("critique")))
@@ -49,20 +65,16 @@ def _example(lesson: Lesson, layout: Layout, instructions: str) -> list[BaseMess
     return [HumanMessage(asked), AIMessage(escape(parts["correction"]))]
 
 
-def _without_reasoning(turn: BaseMessage) -> BaseMessage:
-    reasoning, answer = split_thinking(turn.text) if isinstance(turn, AIMessage) else ("", "")
-    return turn.model_copy(update={"content": answer}) if reasoning else turn
+def _plain(turn: BaseMessage) -> BaseMessage:
+    """A turn with no reasoning, in a form that a model without tools accepts."""
+    if isinstance(turn, ToolMessage):
+        return HumanMessage(quote("result", turn.text or "Nothing."))
+    if isinstance(turn, AIMessage) and (calls_of([turn]) or split_thinking(turn.text)[0]):
+        return AIMessage(line(turn)[1])
+    return turn
 
 
-def _between(before: str, content: str | list[Any], after: str) -> str | list[Any]:
-    """A message's content, whether text or blocks, with text around it."""
-    if isinstance(content, str):
-        return paragraphs(before, content, after)
-    first, last = ([{"type": "text", "text": text}] if text else [] for text in (before, after))
-    return [*first, *content, *last]
-
-
-def _lay_out(
+def _for_a_model(
     instructions: str,
     system_prompt: str | None,
     messages: Sequence[BaseMessage],
@@ -70,27 +82,45 @@ def _lay_out(
     layout: Layout,
 ) -> list[BaseMessage]:
     """One system message, then the history, then what changes from turn to turn."""
-    system = paragraphs(system_prompt, *(turn.text for turn in messages if isinstance(turn, SystemMessage)))
-    *history, asked = (_without_reasoning(turn) for turn in messages if not isinstance(turn, SystemMessage))
+    talk = Conversation.of(messages)
+    history, steps = [_plain(turn) for turn in talk.before], transcript(map(line, talk.since), "steps")
     # Inside a conversation, an example turn could pass for something that the user said.
-    as_turns = [
-        lesson for lesson in lessons if lesson.correction and layout != "paper" and not (history or lesson.history)
-    ]
-    notes = [note(lesson, layout) for lesson in lessons if lesson not in as_turns]
-    if notes:
+    fresh = layout != "paper" and not (history or steps)
+    as_turns = [lesson for lesson in lessons if fresh and lesson.correction and not (lesson.history or lesson.tools)]
+    if notes := [note(lesson, layout) for lesson in lessons if lesson not in as_turns]:
         # Closed firmly, or a model may take the question for the next note and write a mistake for it.
-        content = _between(paragraphs(_NOTES, *notes, _AFTER_NOTES), asked.content, instructions)
+        before, after = paragraphs(NOTES, *notes, _AFTER_NOTES), instructions
     else:
-        content = _between(paragraphs(_AFTER_EXAMPLES if lessons else None, instructions), asked.content, "")
+        before, after = paragraphs(_AFTER_EXAMPLES if lessons else None, instructions), ""
+    question = HumanMessage("") if talk.position is None else messages[talk.position]
+    asked = between(before, question, paragraphs(steps and _STEPS, steps, after))
     # The nearest example goes last, beside the question.
     examples = [turn for lesson in reversed(as_turns) for turn in _example(lesson, layout, instructions)]
-    opening = [SystemMessage(system)] if system else []
-    turns = [*opening, *history, *examples, asked.model_copy(update={"content": content})]
-    return list(merge_message_runs(turns, chunk_separator="\n\n"))
+    opening = [SystemMessage(system)] if (system := paragraphs(system_prompt, *talk.rules)) else []
+    return list(merge_message_runs([*opening, *history, *examples, asked], chunk_separator="\n\n"))
 
 
-TRIAL = Prompt("trial", "", _lay_out)
-GENERATOR = Prompt("generator", "", _lay_out)
+def _for_an_agent(
+    instructions: str,
+    system_prompt: str | None,
+    messages: Sequence[BaseMessage],
+    lessons: Sequence[Lesson],
+    layout: Layout,
+) -> list[BaseMessage]:
+    """The agent's own messages, with notes in the question's and no turn added."""
+    at = Conversation.of(messages).position
+    notes = lessons and paragraphs(NOTES, *(note(lesson, layout) for lesson in reversed(lessons)), _AFTER_AGENT_NOTES)
+    before = paragraphs(system_prompt, notes or None)
+    return [between(before, turn, instructions) if index == at else turn for index, turn in enumerate(messages)]
+
+
+TRIAL = Prompt("trial", "", _for_a_model)
+GENERATOR = Prompt("generator", "", _for_a_model)
+
+
+def for_an_agent(prompt: Prompt) -> Prompt:
+    """`TRIAL` or `GENERATOR` for one that has a system prompt and tools of its own."""
+    return replace(prompt, build=_for_an_agent)
 
 
 def answer_prompt(

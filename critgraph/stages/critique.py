@@ -8,15 +8,16 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from critgraph.models.calls import Call, can_constrain
 from critgraph.models.faults import describe
 from critgraph.stages.evidence import settle
+from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.prompting import Prompt, paragraphs, quote
-from critgraph.stages.turn import Pipeline, Turn, Verdict
+from critgraph.stages.turn import Turn, Verdict
 from critgraph.steps import Step
 
 VOTES = 3
 """How many critiques `auto` may draw, of which a majority must agree before an attempt is rejected."""
 
 _MARKER = "Overall judgment"
-_ASK_FOR_VERDICT = f'End with the line "{_MARKER}: Correct" or "{_MARKER}: Incorrect".'
+ASK_FOR_VERDICT = f'End with the line "{_MARKER}: Correct" or "{_MARKER}: Incorrect".'
 _JUDGMENT = r"(?P<hedge>(?:not|partially|partly|mostly|almost)(?: \w+ly)? )?(?P<word>(?:in)?correct|wrong)\b"
 _MARKED = re.compile(
     rf"(?:judge?ment|verdict)\W{{1,12}}(?:is\W{{1,6}})?(?:(?:the|this) \w+ is\W{{1,6}})?{_JUDGMENT}"
@@ -29,11 +30,11 @@ _ALONE = re.compile(rf"\W*{_JUDGMENT}[^\w?]*", re.IGNORECASE)
 
 
 def _lay_out(
-    instructions: str, rules: str, earlier: str, question: str, answer: str, failure: str | None
+    instructions: str, rules: str, earlier: str, question: str, steps: str, answer: str, failure: str | None
 ) -> list[BaseMessage]:
-    shown = (quote("rules", rules), earlier, quote("problem", question), quote("solution", answer))
+    shown = (quote("rules", rules), earlier, quote("problem", question), steps, quote("solution", answer))
     hint = paragraphs("An automatic check rejected the solution. Find the cause.", quote("check", failure))
-    return [HumanMessage(paragraphs(instructions, *shown, hint if failure else None, _ASK_FOR_VERDICT))]
+    return [HumanMessage(paragraphs(instructions, *shown, hint if failure else None, ASK_FOR_VERDICT))]
 
 
 CRITIC = Prompt(
@@ -64,12 +65,23 @@ def critique(pipeline: Pipeline, turn: Turn) -> Step[None]:
     if twin:
         attempt["critique"], attempt["verdict"] = twin["critique"], twin["verdict"]
     else:
-        fields = {"answer": attempt["answer"], "failure": attempt["failure"], **turn.context(pipeline)}
+        fields = {
+            "answer": attempt["answer"],
+            "failure": attempt["failure"],
+            "steps": turn.steps,
+            **turn.context(pipeline),
+        }
         call = Call("critic", pipeline.models["critic"], CRITIC.render(pipeline.prompts, **fields))
-        attempt["critique"], attempt["verdict"] = yield from _review(turn, call, ask_again=not attempt["failure"])
-        if pipeline.method == "auto" and attempt["verdict"] == "incorrect" and not attempt["failure"]:
-            attempt["verdict"] = yield from _majority(turn, call)
+        voted = pipeline.method == "auto" and not attempt["failure"]
+        review = vote(turn, call) if voted else _review(turn, call, ask_again=not attempt["failure"])
+        attempt["critique"], attempt["verdict"] = yield from review
     settle(pipeline, turn)
+
+
+def vote(turn: Turn, call: Call) -> Step[tuple[str | None, Verdict]]:
+    """A critique and its verdict. One approval is enough, and a rejection takes a majority."""
+    text, verdict = yield from _review(turn, call)
+    return text, (yield from _majority(turn, call)) if verdict == "incorrect" else verdict
 
 
 def _review(turn: Turn, call: Call, *, ask_again: bool = True) -> Step[tuple[str | None, Verdict]]:
@@ -82,7 +94,7 @@ def _review(turn: Turn, call: Call, *, ask_again: bool = True) -> Step[tuple[str
             follow_up = [
                 *call.messages,
                 AIMessage(reply.text),
-                HumanMessage(f"Now give only your verdict. {_ASK_FOR_VERDICT}"),
+                HumanMessage(f"Now give only your verdict. {ASK_FOR_VERDICT}"),
             ]
             again = yield from turn.consult(
                 replace(call, messages=follow_up, pattern=f"{_MARKER}: (Correct|Incorrect)")
@@ -97,8 +109,8 @@ def _majority(turn: Turn, call: Call) -> Step[Verdict]:
     """Draw more critiques after a first "incorrect", until one side has a majority."""
     votes: list[Verdict] = ["incorrect"]
     for sample in range(1, VOTES):
-        _, vote = yield from _review(turn, replace(call, sample=sample))
-        votes.append(vote)
-        if votes.count(vote) > VOTES // 2:
-            return vote
+        _, verdict = yield from _review(turn, replace(call, sample=sample))
+        votes.append(verdict)
+        if votes.count(verdict) > VOTES // 2:
+            return verdict
     return "unreadable"

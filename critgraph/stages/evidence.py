@@ -9,7 +9,8 @@ from critgraph.errors import InputError
 from critgraph.models.assignment import Stage
 from critgraph.models.calls import Reply
 from critgraph.models.faults import describe
-from critgraph.stages.turn import Attempt, Check, Outcome, Pipeline, Turn
+from critgraph.stages.pipeline import Check, Pipeline
+from critgraph.stages.turn import Attempt, Outcome, Turn
 from critgraph.steps import Step, blocking
 
 _BEST_FIRST: tuple[Outcome, ...] = get_args(Outcome)
@@ -135,6 +136,7 @@ def _user_check(check: Check, turn: Turn, answer: str) -> Step[str | None]:
     except GraphBubbleUp:
         raise
     except Exception as error:
+        turn.check_crashed = True
         turn.warn(failure := f"The check raised {type(error).__name__}: {error}")
         return failure
     if not (result is None or isinstance(result, bool | np.bool_ | str)):

@@ -3,14 +3,17 @@
 from typing import Literal
 
 from critgraph.stages.evidence import disputed, own_attempts
-from critgraph.stages.turn import Pipeline, Turn
+from critgraph.stages.pipeline import Pipeline
+from critgraph.stages.turn import Turn
 
 Move = Literal["critique", "refine", "finish"]
 
 
 def next_move(pipeline: Pipeline, turn: Turn) -> Move:
-    """For `ctrl` and `auto`: spend a call only while the answer is in doubt."""
+    """Spend a call only while the answer is in doubt."""
     attempts = own_attempts(turn)
+    if pipeline.method not in {"ctrl", "auto"}:
+        return "finish"
     draft, last = attempts[0], attempts[-1]
     if turn.refiner_failed or any(a["outcome"] in {"checked", "agreed", "approved"} for a in attempts):
         return "finish"

@@ -4,38 +4,41 @@ from langchain_core.messages import BaseMessage
 
 from critgraph.bank import Lesson
 from critgraph.errors import PromptTooLongError
+from critgraph.models.agents import AgentModel
 from critgraph.models.calls import Call, ask
-from critgraph.stages.answering import GENERATOR, answer_prompt
+from critgraph.stages.answering import GENERATOR, answer_prompt, for_an_agent
 from critgraph.stages.evidence import add_attempt
-from critgraph.stages.turn import Pipeline, Turn
+from critgraph.stages.pipeline import Pipeline
+from critgraph.stages.turn import Turn
 from critgraph.steps import Step
 
 
-def draft_prompt(pipeline: Pipeline, turn: Turn) -> list[BaseMessage]:
+def draft_prompt(pipeline: Pipeline, turn: Turn, *, agent: bool = False) -> list[BaseMessage]:
     """The question with its lessons. The trial's answer is left out, so that it can serve as a witness."""
-    lessons = [Lesson.model_validate(lesson) for lesson in turn.lessons]
     return answer_prompt(
-        GENERATOR,
+        for_an_agent(GENERATOR) if agent else GENERATOR,
         pipeline.prompts,
         pipeline.task,
         pipeline.system_prompt,
-        turn.messages,
-        lessons,
+        turn.conversation.messages,
+        [Lesson.model_validate(lesson) for lesson in turn.lessons],
         pipeline.layout,
     )
 
 
 def generate(pipeline: Pipeline, turn: Turn) -> Step[None]:
+    model = pipeline.models["generator"]
+    agent = isinstance(model, AgentModel)
+    visible = not (pipeline.may_revise or agent)
     while True:
-        prompt = draft_prompt(pipeline, turn)
-        call = Call("generator", pipeline.models.generator, prompt, visible=not pipeline.may_revise)
+        call = Call("generator", model, draft_prompt(pipeline, turn, agent=agent), visible=visible)
         try:
             reply = yield from ask(call, turn.usage, shorten=not turn.lessons)
             break
         except PromptTooLongError:
-            if not turn.lessons:
+            # An agent is never run twice: it may have used its tools before it overflowed.
+            if agent or not turn.drop_a_lesson():
                 raise
-            turn.lessons = turn.lessons[:-1]
-            turn.warn("Lessons were dropped to fit the generator's context. Lower lesson_tokens or max_tokens.")
-    turn.streamed_id = reply.message_id if call.visible else None
+    turn.streamed_id = reply.message_id if visible else None
+    turn.agent_steps = [list(step) for step in reply.steps]
     yield from add_attempt(pipeline, turn, "generator", reply)

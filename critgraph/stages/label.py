@@ -1,6 +1,6 @@
 """The labeller: judging an answer, naming a mistake's modes, and critiquing it.
 
-These prompts show the gold answer, so only building may use them.
+These prompts show the gold answer, so no answer may depend on them.
 """
 
 import re
@@ -19,17 +19,19 @@ from critgraph.steps import Step
 
 @dataclass(frozen=True)
 class Case:
-    """An answer to a question, beside the reference that it is measured against."""
+    """An answer to a question, beside the reference that it is measured against or a comment on it."""
 
     question: str
     attempt: str
-    reference: str
+    reference: str | None
+    earlier: str = ""
+    feedback: str | None = None
 
 
-def case_message(instructions: str, question: str, attempt: str, reference: str, request: str) -> HumanMessage:
+def case_message(instructions: str, request: str, **fields: str) -> HumanMessage:
     """A case between standing instructions and what is asked about it."""
-    shown = (quote("question", question), quote("reference", reference), quote("attempt", attempt))
-    return HumanMessage(paragraphs(instructions, *shown, request))
+    shown = (quote(tag, fields[tag]) for tag in ("question", "reference", "attempt", "feedback"))
+    return HumanMessage(paragraphs(instructions, fields["earlier"], *shown, request))
 
 
 def _judge_prompt(instructions: str, **case: str) -> list[BaseMessage]:
@@ -55,13 +57,13 @@ JUDGE = Prompt(
 )
 LABEL = Prompt(
     "labeller",
-    "You diagnose wrong answers. You will see a question, a correct reference and a wrong attempt. "
-    "These are the known modes of failure.",
+    "You diagnose wrong answers. You will see a question and a wrong attempt, with a correct reference or "
+    "feedback where there is any. These are the known modes of failure.",
     _label_prompt,
 )
 LESSON = Prompt(
     "lesson",
-    "Now critique the attempt in two or three sentences. Say where it first departs from the reference, and how "
+    "Now critique the attempt in two or three sentences. Say where it first goes wrong, and how "
     "that shows the modes you named. End with one rule that would prevent this in other questions. "
     "Do not solve the question, and do not mention the reference.",
     _lesson_prompt,
@@ -85,11 +87,11 @@ class Labeller:
 
     model: BaseChatModel
     prompts: Mapping[str, Replacement] = field(default_factory=dict)
+    usage: Usage | None = None
+    """Where to count its calls. A build counts them where they are made, since it replays finished ones."""
 
     def ask(self, messages: list[BaseMessage], pattern: str | None = None) -> Step[Reply]:
-        # A build counts usage where calls are made, since it replays finished ones.
-        uncounted: Usage = {}
-        return ask(Call("labeller", self.model, messages, pattern=pattern), uncounted)
+        return ask(Call("labeller", self.model, messages, pattern=pattern), {} if self.usage is None else self.usage)
 
     def judge(self, case: Case) -> Step[str]:
         """Whether the attempt is `right`, `wrong`, `unanswered` or the labeller is `unsure`."""

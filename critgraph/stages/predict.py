@@ -8,8 +8,9 @@ from critgraph.bank import CritBank
 from critgraph.models.calls import Call
 from critgraph.models.faults import describe
 from critgraph.stages import mode_names
+from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.prompting import Prompt, paragraphs, quote
-from critgraph.stages.turn import Pipeline, Turn
+from critgraph.stages.turn import Turn
 from critgraph.steps import Step
 
 _MOST_OFFERED = 50
@@ -32,6 +33,10 @@ PREDICTOR = Prompt(
 
 
 def predict_modes(pipeline: Pipeline, turn: Turn) -> Step[None]:
+    return predict_from(pipeline, turn, turn.attempts[0]["answer"] if turn.attempts else None)
+
+
+def predict_from(pipeline: Pipeline, turn: Turn, attempt: str | None) -> Step[None]:
     def offered(bank: CritBank) -> dict[str, str]:
         names = list(bank.profile(pipeline.scope, source_models=pipeline.source_models))[:_MOST_OFFERED]
         own, default = bank.modes(pipeline.scope), pipeline.task.modes()
@@ -40,7 +45,6 @@ def predict_modes(pipeline: Pipeline, turn: Turn) -> Step[None]:
 
     if not (modes := (yield from turn.read_bank(pipeline, offered))):
         return
-    attempt = turn.attempts[0]["answer"] if turn.attempts else None
     prompt = PREDICTOR.render(pipeline.prompts, modes=modes, attempt=attempt, **turn.context(pipeline))
     call = Call("predictor", pipeline.models["predictor"], prompt, pattern=mode_names.pattern(modes))
     if reply := (yield from turn.consult(call)):

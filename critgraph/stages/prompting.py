@@ -8,10 +8,11 @@ from typing import Any
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 
 from critgraph.errors import InputError
+from critgraph.models.calls import defuse
 from critgraph.validation import unknown
 
 PROMPT_NAMES = (
-    *("trial", "predictor", "generator", "critic", "refiner"),
+    *("trial", "predictor", "generator", "critic", "refiner", "call_critic"),
     *("judge", "discover", "merge", "labeller", "lesson"),
 )
 Replacement = str | Callable[[dict[str, Any]], Any]
@@ -20,8 +21,11 @@ Replacement = str | Callable[[dict[str, Any]], Any]
 _TAGS = (
     *("lesson", "question", "mistake", "critique", "correction", "pitfall", "earlier", "modes"),
     *("problem", "solution", "attempt", "reference", "check", "rules", "names"),
+    *("steps", "result", "feedback", "tools", "calls"),
 )
-_OWN_TAG = re.compile(rf"<(?=\s*/?\s*(?:{'|'.join(_TAGS)})\s*>)", re.IGNORECASE)
+# Chat templates build turns out of these.
+_TEMPLATE_TAGS = ("system", "user", "assistant", "tool_call", "tool_response", "think")
+_OWN_TAG = re.compile(rf"<(?=\s*/?\s*(?:{'|'.join(_TAGS + _TEMPLATE_TAGS)})\s*>)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,8 @@ def checked_prompts(prompts: Mapping[str, Replacement] | None) -> dict[str, Repl
 
 
 def escape(text: str) -> str:
-    """Text that can neither close the quotation it is in nor open another."""
-    return _OWN_TAG.sub("&lt;", text)
+    """Text that can neither close the quotation it is in, nor open another or a turn."""
+    return defuse(_OWN_TAG.sub("&lt;", text))
 
 
 def quote(tag: str, text: str | None) -> str:
@@ -66,6 +70,6 @@ def paragraphs(*parts: str | None) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def transcript(turns: Iterable[tuple[str, str]]) -> str:
-    """Earlier turns, given as role and text, as one quotation."""
-    return quote("earlier", "\n".join(f"{role}: " + text.replace("\n", "\n  ") for role, text in turns))
+def transcript(turns: Iterable[tuple[str, str]], tag: str = "earlier") -> str:
+    """Turns, given as role and text, as one quotation."""
+    return quote(tag, "\n".join(f"{role}: " + text.replace("\n", "\n  ") for role, text in turns))

@@ -7,8 +7,9 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from critgraph.models.calls import Call
 from critgraph.stages.evidence import add_attempt, own_attempts
 from critgraph.stages.generate import draft_prompt
+from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.prompting import Prompt, paragraphs, quote
-from critgraph.stages.turn import Pipeline, Turn
+from critgraph.stages.turn import Turn
 from critgraph.steps import Step
 
 

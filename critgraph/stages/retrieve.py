@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from critgraph.bank import CritBank, Lesson
-from critgraph.bank.lesson import search_text
 from critgraph.stages.answering import Layout, note
 from critgraph.stages.mode_names import MOST_MODES
-from critgraph.stages.turn import Pipeline, Turn
+from critgraph.stages.pipeline import Pipeline
+from critgraph.stages.turn import Turn
 from critgraph.steps import Step
 
 
@@ -42,8 +42,7 @@ def retrieve(pipeline: Pipeline, turn: Turn) -> Step[None]:
     def choose(bank: CritBank) -> list[Lesson]:
         if pipeline.method != "auto":
             return bank.select(turn.modes, pipeline.k, pipeline.scope, source_models=pipeline.source_models)
-        text = search_text((said for role, said in turn.earlier if role == "user"), turn.question)
-        return bank.search(text, pipeline.k, pipeline.scope, modes=turn.modes)
+        return bank.search(turn.question, pipeline.k, pipeline.scope, modes=turn.modes, earlier=turn.earlier)
 
     chosen = (yield from turn.read_bank(pipeline, choose)) or []
     turn.lessons = [lesson.to_json() for lesson in fit(chosen, pipeline.lesson_tokens, pipeline.layout)]

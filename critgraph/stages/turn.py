@@ -1,29 +1,25 @@
-"""What the stages share: the fixed pipeline, and the state of one question."""
+"""The state of one question."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict, TypeVar
 
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from critgraph.bank import CritBank
+from critgraph.conversation import Conversation, Line, line
 from critgraph.errors import BankError, StageError
-from critgraph.models.assignment import Models
 from critgraph.models.calls import Call, Reply, ask
 from critgraph.models.faults import describe, identity
 from critgraph.models.usage import Usage
-from critgraph.stages.answering import Layout
-from critgraph.stages.prompting import Replacement, paragraphs, transcript
+from critgraph.stages.pipeline import Pipeline
+from critgraph.stages.prompting import paragraphs, transcript
 from critgraph.steps import Step, blocking
-from critgraph.tasks import Task
-from critgraph.thinking import split_thinking
 
 T = TypeVar("T")
-Method = Literal["auto", "static", "dynamic", "ctrl"]
 Outcome = Literal["checked", "agreed", "approved", "unverified", "rejected"]
 Verdict = Literal["correct", "incorrect", "unreadable", "unavailable"]
-CheckResult = bool | str | None
-Check = Callable[[str, str], CheckResult | Awaitable[CheckResult]]
+DROPPED = "Lessons were dropped to fit the generator's context. Lower lesson_tokens or max_tokens."
 
 
 class Attempt(TypedDict):
@@ -44,31 +40,6 @@ class Attempt(TypedDict):
     outcome: Outcome
 
 
-@dataclass(frozen=True)
-class Pipeline:
-    """Everything that is the same from question to question. See `create_graph`."""
-
-    models: Models
-    bank: CritBank | None
-    task: Task
-    method: Method
-    rounds: int
-    check: Check | None
-    scope: str | None
-    system_prompt: str | None
-    prompts: Mapping[str, Replacement]
-    k: int
-    lesson_tokens: int
-    layout: Layout
-    source_models: Collection[str] | None
-
-    @property
-    def may_revise(self) -> bool:
-        """Whether anything could replace the draft. If not, its tokens are safe to stream."""
-        evidence = self.check or self.models.critic or self.models.trial or self.task.has_check
-        return self.rounds > 0 and (self.method == "ctrl" or (self.method == "auto" and bool(evidence)))
-
-
 @dataclass
 class Turn:
     """One question on its way through the stages. All but `messages` is plain JSON."""
@@ -81,31 +52,49 @@ class Turn:
     usage: Usage = field(default_factory=dict)
     models_down: list[str] = field(default_factory=list)
     refiner_failed: bool = False
+    check_crashed: bool = False
     streamed_id: str | None = None
+    agent_steps: list[list[str]] = field(default_factory=list)
+    asked: str | None = None
+    """The question, where a summary may have taken its place in `messages`."""
+
+    @property
+    def conversation(self) -> Conversation:
+        """The messages, with what an agent as the generator did about the question."""
+        steps = (
+            ToolMessage(text, tool_call_id="") if role == "tool" else AIMessage(text) for role, text in self.agent_steps
+        )
+        return Conversation.of([*self.messages, *steps])
 
     @property
     def question(self) -> str:
-        return str(self._spoken[-1].text)
+        return self.conversation.question if self.asked is None else self.asked
 
     @property
-    def earlier(self) -> list[tuple[str, str]]:
-        """The role and text of each turn before the question, without any reasoning."""
-        return [
-            ("assistant", split_thinking(turn.text)[1])
-            if isinstance(turn, AIMessage)
-            else ("tool" if turn.type == "tool" else "user", str(turn.text))
-            for turn in self._spoken[:-1]
-        ]
+    def earlier(self) -> list[Line]:
+        return [line(message) for message in self.conversation.before]
 
     @property
-    def _spoken(self) -> list[BaseMessage]:
-        return [turn for turn in self.messages if not isinstance(turn, SystemMessage)]
+    def lesson_ids(self) -> list[str]:
+        return [lesson["id"] for lesson in self.lessons]
 
     def context(self, pipeline: Pipeline) -> dict[str, str]:
         """The prompt fields by which a model that did not write an answer can follow it."""
-        system = (turn.text for turn in self.messages if isinstance(turn, SystemMessage))
-        rules = paragraphs(pipeline.system_prompt, *system)
+        rules = paragraphs(pipeline.system_prompt, *self.conversation.rules)
         return {"rules": rules, "earlier": transcript(self.earlier), "question": self.question}
+
+    @property
+    def steps(self) -> str:
+        """This turn's tool calls and their results, as one quotation."""
+        return transcript(map(line, self.conversation.since), "steps")
+
+    def drop_a_lesson(self) -> bool:
+        """Shorten a prompt that overflowed, if it has a lesson left."""
+        if not self.lessons:
+            return False
+        self.lessons = self.lessons[:-1]
+        self.warn(DROPPED)
+        return True
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:

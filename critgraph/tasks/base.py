@@ -21,6 +21,9 @@ class Task(ABC):
     needs_judge: bool = False
     """Whether a build asks its labeller about the answers that `grade` leaves open."""
 
+    grades_calls: bool = False
+    """Whether a build gives `grade` an agent's tool calls, as a JSON list, in place of its last words."""
+
     @abstractmethod
     def grade(self, text: str, expected: str) -> bool | None:
         """Whether `text` gives the gold answer. `None` means that it could not be graded."""

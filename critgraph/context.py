@@ -1,0 +1,57 @@
+"""What the LangGraph run around a call says about it, and telling that run of progress."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+from uuid import UUID
+
+from langchain_core.runnables import ensure_config
+from langgraph.runtime import Runtime, get_runtime
+
+from critgraph.errors import InputError
+from critgraph.validation import checked_scope
+
+Scope = str | Callable[[Any], Any] | None
+"""A name, a function from the runtime context to a name, or `None` for the shared lessons alone."""
+
+MODELS_KEY = "critgraph_models"
+
+
+def current_scope(scope: Scope) -> str | None:
+    """The scope of this call. One that should come from the context and does not is an error."""
+    if not callable(scope):
+        return checked_scope(scope)
+    advice = "Pass it with each call, as in invoke(..., context=...)."
+    try:
+        found = scope(_runtime().context)
+    except (AttributeError, LookupError, TypeError) as error:
+        raise InputError(f"The scope is missing from the runtime context ({error!r}). {advice}") from error
+    if found is None or found == "":
+        raise InputError(f"The scope is missing from the runtime context. {advice}")
+    return checked_scope(str(found) if type(found) in (int, UUID) else found)
+
+
+def setting(name: str) -> Any:
+    """A value of the run's `configurable`, such as `thread_id`."""
+    return ensure_config()["configurable"].get(name)
+
+
+def asked_models() -> Mapping[Any, object]:
+    """The names of the models that the caller wants, by stage."""
+    context = _runtime().context
+    asked = context.get(MODELS_KEY) if isinstance(context, Mapping) else getattr(context, MODELS_KEY, None)
+    asked = asked or setting(MODELS_KEY) or {}
+    if not isinstance(asked, Mapping):
+        raise InputError(f'{MODELS_KEY} must give a model\'s name for each stage, as in {{"critic": "small"}}.')
+    return asked
+
+
+def report(stage: str, **facts: object) -> None:
+    """Send an event to the custom stream."""
+    _runtime().stream_writer({"type": "critgraph", "stage": stage, **facts})
+
+
+def _runtime() -> Runtime[Any]:
+    try:
+        return get_runtime() or Runtime()
+    except (RuntimeError, KeyError):  # Not inside a graph.
+        return Runtime()

@@ -1,0 +1,110 @@
+"""`CritMiddleware`: its options, its state and its hooks."""
+
+from collections.abc import Awaitable, Callable, Collection
+from copy import deepcopy
+from dataclasses import replace
+from typing import Annotated, Any, NotRequired, TypedDict, Unpack
+
+from langchain.agents.middleware import AgentMiddleware, AgentState, ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import OmitFromInput, PrivateStateAttr
+from langgraph.runtime import Runtime
+from langgraph.types import Command
+
+from critgraph.bank import CritBank
+from critgraph.context import current_scope
+from critgraph.conversation import Conversation
+from critgraph.errors import InputError
+from critgraph.middleware.agent_call import Handler
+from critgraph.middleware.coaching import Memory
+from critgraph.middleware.model_step import ModelStep, ToolRules
+from critgraph.models.assignment import Models
+from critgraph.models.usage import Usage
+from critgraph.stages.pipeline import Options, create_pipeline
+from critgraph.stages.turn import Outcome, Turn
+from critgraph.steps import Step, arun, run
+from critgraph.validation import at_least, of_type
+
+
+class Summary(TypedDict):
+    """`result["critgraph"]`: how the latest user turn went. `lessons` are ids."""
+
+    outcome: Outcome
+    modes: list[str]
+    lessons: list[str]
+    warnings: list[str]
+    usage: Usage
+
+
+class CritState(AgentState[Any]):
+    critgraph: NotRequired[Annotated[Summary, OmitFromInput]]
+    critgraph_memory: NotRequired[Annotated[Memory, PrivateStateAttr]]
+
+
+class CritMiddleware(AgentMiddleware[CritState, Any]):
+    """Shows an agent the lessons that bear on each user turn, and can review what it does.
+
+    With a bank alone it makes no model call and leaves streaming as it is. A reviewed answer arrives
+    whole. Lessons, drafts and critiques never enter the history, and no stage runs a tool.
+
+    Args:
+        bank: Where lessons come from.
+        models: The other stages' models. The generator is always the agent's model.
+        review_tools: True, or tools' names: the critic reviews those calls before they run.
+        max_repeats: The turn ends when one call has failed so many times. `None` never ends it.
+        **options: `check`, `task`, `scope` and the rest of `Options`, as for `create_graph`.
+    """
+
+    state_schema = CritState
+
+    def __init__(
+        self,
+        bank: CritBank | None = None,
+        *,
+        models: Models | None = None,
+        review_tools: bool | Collection[str] = False,
+        max_repeats: int | None = 3,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__()
+        of_type(Models | None, "a Models, such as Models(critic=model)", models=models)
+        at_least(2, max_repeats=2 if max_repeats is None else max_repeats)
+        reviewed = [review_tools] if isinstance(review_tools, str) else review_tools
+        if not isinstance(reviewed, bool) and not all(isinstance(name, str) for name in reviewed):
+            raise InputError("review_tools must be True, False or the names of tools.")
+        self._pipeline = create_pipeline(models, bank, None, **options)
+        self._rules = ToolRules(reviewed, max_repeats)
+
+    def before_agent(self, state: CritState, runtime: Runtime[Any]) -> dict[str, Any]:
+        """Clear what a checkpointer kept of the last turn. A run that resumes from an interrupt skips this."""
+        current_scope(self._pipeline.scoped_by)  # Refuses a missing scope before any other hook calls a model.
+        question = Conversation.of(state["messages"]).question
+        summary = Summary(outcome="unverified", modes=[], lessons=[], warnings=[], usage={})
+        memory = Memory(question=question, opened=False, lessons=[], tool_lessons={}, failures={}, models_down=[])
+        return {"critgraph": summary, "critgraph_memory": memory}
+
+    async def abefore_agent(self, state: CritState, runtime: Runtime[Any]) -> dict[str, Any]:
+        return self.before_agent(state, runtime)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ExtendedModelResponse[Any]:
+        return run(self._step(request, handler))
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ExtendedModelResponse[Any]:
+        return await arun(self._step(request, handler))
+
+    def _step(self, request: ModelRequest[Any], handler: Handler) -> Step[ExtendedModelResponse[Any]]:
+        state: Any = request.state
+        if "critgraph_memory" not in state:  # The thread was paused before this middleware was added.
+            state = self.before_agent(state, request.runtime)
+        summary, memory = deepcopy(state["critgraph"]), deepcopy(state["critgraph_memory"])
+        messages = [*filter(None, [request.system_message]), *request.messages]
+        turn = Turn(messages, asked=memory["question"], models_down=memory["models_down"])
+        turn.modes, turn.warnings, turn.usage = summary["modes"], summary["warnings"], summary["usage"]
+        pipeline = replace(self._pipeline, models=self._pipeline.models.around(request.model)).for_this_call()
+        response, outcome = yield from ModelStep(pipeline, self._rules, request, handler, turn, memory).take()
+        shown = [*memory["lessons"], *(id_ for ids in memory["tool_lessons"].values() for id_ in ids)]
+        summary |= {"outcome": outcome, "modes": turn.modes, "lessons": list(dict.fromkeys(shown))}
+        return ExtendedModelResponse(response, Command(update={"critgraph": summary, "critgraph_memory": memory}))

@@ -1,0 +1,141 @@
+"""The stages as LangGraph nodes."""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from dataclasses import fields
+from typing import Annotated, Any, TypedDict, Unpack
+
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.runnables import RunnableLambda
+from langgraph.graph.message import add_messages
+
+from critgraph.bank import CritBank
+from critgraph.errors import InputError
+from critgraph.models.assignment import Generator, Models
+from critgraph.stages.conclude import Node, conclude, perform
+from critgraph.stages.critique import critique
+from critgraph.stages.gates import Move, next_move
+from critgraph.stages.generate import draft_prompt, generate
+from critgraph.stages.pipeline import Options, create_pipeline
+from critgraph.stages.predict import predict_modes
+from critgraph.stages.refine import refine
+from critgraph.stages.retrieve import retrieve
+from critgraph.stages.trial import trial
+from critgraph.stages.turn import Turn
+from critgraph.steps import Step, arun, run
+
+Update = dict[str, Any]
+TURN_KEYS = [field.name for field in fields(Turn) if field.name != "messages"]
+
+
+class NodeState(TypedDict, total=False):
+    """The keys that the nodes need. Subclass it for your own graph."""
+
+    messages: Annotated[list[AnyMessage], add_messages]
+    critgraph: dict[str, Any]
+
+
+class Nodes:
+    """The stages for a `StateGraph` of your own, each sync and async.
+
+    Start each turn with `prepare`. `finish` needs a draft from `generate`. `next_move` is the
+    conditional edge that follows `generate`, `critique` and `refine`. The nodes read `messages`, and
+    keep all else in a dict under `key`, or at the top of the state if that is `None`.
+    """
+
+    def __init__(
+        self,
+        models: Models | Generator | None = None,
+        *,
+        bank: CritBank | None = None,
+        system_prompt: str | None = None,
+        key: str | None = "critgraph",
+        **options: Unpack[Options],
+    ) -> None:
+        self.pipeline, self._key = create_pipeline(models, bank, system_prompt, **options), key
+        self.prepare = _instant("prepare", self._prepare)
+        self.trial = self._stage(trial)
+        self.predict_modes = self._stage(predict_modes)
+        self.retrieve = self._stage(retrieve)
+        self.generate = self._stage(generate)
+        self.critique = self._stage(critique)
+        self.refine = self._stage(refine)
+        self.finish = _slow("finish", self._finish)
+        self.next_move = _instant("next_move", self._next_move)
+
+    def messages(self, state: Any) -> list[BaseMessage]:
+        """The state's messages with the retrieved lessons in them, for a model node of your own."""
+        return draft_prompt(self.pipeline, self._turn(state), agent=True)
+
+    def _stage(self, node: Node) -> RunnableLambda[Any, Update]:
+        def step(state: Any) -> Step[Update]:
+            turn = self._turn(state)
+            yield from perform(node, self.pipeline.for_this_call(), turn)
+            return self._update(state, turn)
+
+        return _slow(node.__name__, step)
+
+    def _prepare(self, state: Any) -> Update:
+        """Take the question, and clear what a checkpointer kept of the last turn."""
+        self.pipeline.for_this_call()  # Refuses a missing scope or an unknown model before any call.
+        question = _get(state, "question") if self._key is None else None
+        spoken = [turn for turn in _get(state, "messages") or [] if not isinstance(turn, SystemMessage)]
+        asked = spoken[-1] if spoken and isinstance(spoken[-1], HumanMessage) else None
+        if question is None and not (asked and (asked.text.strip() or isinstance(asked.content, list))):
+            raise InputError('Give {"question": "..."}, or {"messages": [...]} ending in a message from the user.')
+        if question is not None and not (isinstance(question, str) and question.strip()):
+            raise InputError(f"The question must be text that is not blank, not {question!r}.")
+        # As a dict, because a message object would be echoed into the message stream.
+        new = [] if question is None or (asked and asked.text == question) else [{"role": "user", "content": question}]
+        cleared = {key: getattr(Turn([]), key) for key in TURN_KEYS} | {"answer": "", "value": None}
+        cleared["outcome"] = "unverified"
+        return cleared | {"messages": new} if self._key is None else {self._key: cleared}
+
+    def _finish(self, state: Any) -> Step[Update]:
+        turn = self._turn(state)
+        if not any(attempt["stage"] == "generator" for attempt in turn.attempts):
+            raise InputError("finish must come after generate.")
+        chosen = yield from conclude(self.pipeline.for_this_call(), turn)
+        # Under the id that was streamed, the answer is not streamed again. Under an earlier one, it would overwrite.
+        reused = any(message.id == turn.streamed_id for message in turn.messages)
+        message = AIMessage(chosen["answer"], id=None if reused else turn.streamed_id)
+        result = {"answer": chosen["answer"], "value": chosen["value"], "outcome": chosen["outcome"]}
+        return self._update(state, turn, **result) | {"messages": [message]}
+
+    def _next_move(self, state: Any) -> Move:
+        return next_move(self.pipeline.for_this_call(), self._turn(state))
+
+    def _own(self, state: Any) -> Mapping[str, Any]:
+        own: Mapping[str, Any] | None = state if self._key is None else _get(state, self._key)
+        if not own:
+            raise InputError(f"The state has nothing under {self._key!r}. Subclass NodeState, and run prepare first.")
+        return own
+
+    def _turn(self, state: Any) -> Turn:
+        own = self._own(state)
+        return Turn(_get(state, "messages"), **{key: deepcopy(own[key]) for key in TURN_KEYS})
+
+    def _update(self, state: Any, turn: Turn, **more: object) -> Update:
+        own = self._own(state)
+        changes = {key: getattr(turn, key) for key in TURN_KEYS if getattr(turn, key) != own[key]} | more
+        return changes if self._key is None else {self._key: {**own, **changes}}
+
+
+def _get(state: Any, key: str) -> Any:
+    return state.get(key) if isinstance(state, Mapping) else getattr(state, key, None)
+
+
+def _slow(name: str, step: Callable[[Any], Step[Update]]) -> RunnableLambda[Any, Update]:
+    async def run_async(state: Any) -> Update:
+        return await arun(step(state))
+
+    return RunnableLambda(lambda state: run(step(state)), run_async, name)
+
+
+def _instant(name: str, function: Callable[[Any], Any]) -> RunnableLambda[Any, Any]:
+    """A quick function as a node that needs no thread under `ainvoke`."""
+
+    async def run_async(state: Any) -> Any:
+        return function(state)
+
+    return RunnableLambda(function, run_async, name)

@@ -1,0 +1,40 @@
+"""The critic's review of tool calls that have not run yet."""
+
+from collections.abc import Sequence
+
+from langchain_core.messages import BaseMessage, HumanMessage
+
+from critgraph.bank import Lesson
+from critgraph.models.calls import Call
+from critgraph.stages.answering import NOTES, note
+from critgraph.stages.critique import ASK_FOR_VERDICT, vote
+from critgraph.stages.pipeline import Pipeline
+from critgraph.stages.prompting import Prompt, paragraphs, quote
+from critgraph.stages.turn import Turn
+from critgraph.steps import Step
+
+
+def _lay_out(
+    instructions: str, rules: str, tools: str, earlier: str, notes: str, question: str, steps: str, calls: str
+) -> list[BaseMessage]:
+    setting = (quote("rules", rules), quote("tools", tools), earlier, notes and NOTES, notes)
+    shown = (quote("question", question), steps, quote("calls", calls))
+    return [HumanMessage(paragraphs(instructions, *setting, *shown, ASK_FOR_VERDICT))]
+
+
+CALL_CRITIC = Prompt(
+    "call_critic",
+    "An assistant is about to make the tool calls quoted last. Review them before they run. They are correct if "
+    "they are a sound next step: the right tools, allowed by the rules, with arguments that fit the schema and "
+    "follow from what was said or found. They need not finish the job. If they are not, say briefly what must change.",
+    _lay_out,
+)
+
+
+def objection(pipeline: Pipeline, turn: Turn, calls: str, tools: str, lessons: Sequence[Lesson]) -> Step[str | None]:
+    """Why a majority of critiques rejects the calls, or `None`. A critic that fails rejects nothing."""
+    notes = paragraphs(*(note(lesson, pipeline.layout) for lesson in lessons))
+    fields = {"tools": tools, "notes": notes, "steps": turn.steps, "calls": calls, **turn.context(pipeline)}
+    call = Call("critic", pipeline.models["critic"], CALL_CRITIC.render(pipeline.prompts, **fields))
+    text, verdict = yield from vote(turn, call)
+    return text if verdict == "incorrect" else None

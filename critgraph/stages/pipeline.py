@@ -1,0 +1,171 @@
+"""The settings that the graph, its nodes and the middleware share."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from inspect import signature
+from typing import Literal, TypedDict, Unpack, get_args
+
+from critgraph.bank import CritBank
+from critgraph.context import Scope, asked_models, current_scope
+from critgraph.errors import InputError
+from critgraph.models.assignment import Generator, Models
+from critgraph.stages.answering import Layout
+from critgraph.stages.prompting import Replacement, checked_prompts
+from critgraph.tasks import Task, Text
+from critgraph.validation import at_least, checked_scope, of_type, unknown
+
+Method = Literal["auto", "static", "dynamic", "ctrl"]
+CheckResult = bool | str | None
+Check = Callable[[str, str], CheckResult | Awaitable[CheckResult]]
+Redact = Callable[[str], str]
+
+
+class Options(TypedDict, total=False):
+    """How to answer. `None` gives an option its default.
+
+    Attributes:
+        task: The domain. By default `Text()`.
+        method: `auto`, `static`, `dynamic` or `ctrl`.
+        rounds: The most attempts after the draft. By default 2.
+        check: `check(question, answer)`, sync or async, in place of the task's. True or None is a
+            decisive pass. False or a message is a failure.
+        scope: Whose lessons to use beside the shared ones: a name, or a function of the runtime context.
+        prompts: Replacements by name: new instructions, or a function that builds the messages.
+        k: The most lessons to show: by default 3 for `auto`, and the paper's 5 otherwise.
+        lesson_tokens: The most tokens, by estimate, that lessons may take up. By default 4000.
+        layout: What is shown of a lesson: by default `critiques` for `auto`, and `paper` otherwise.
+        source_models: For `static` and `dynamic`, use only these models' mistakes.
+        save_fixes: Bank a draft that failed `check` when a later attempt passes it: in the scope if
+            True, and for everyone if `"shared"`.
+        redact: Applied to each text of a fix before it is labelled or saved.
+    """
+
+    task: Task | None
+    method: Method | None
+    rounds: int | None
+    check: Check | None
+    scope: Scope
+    prompts: Mapping[str, Replacement] | None
+    k: int | None
+    lesson_tokens: int | None
+    layout: Layout | None
+    source_models: Collection[str] | None
+    save_fixes: bool | Literal["shared"] | None
+    redact: Redact | None
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Checked `Options`, with the models and the bank. Stages get the one that `for_this_call` makes."""
+
+    models: Models
+    bank: CritBank | None
+    system_prompt: str | None
+    task: Task
+    method: Method
+    rounds: int
+    check: Check | None
+    scoped_by: Scope
+    prompts: Mapping[str, Replacement]
+    k: int
+    lesson_tokens: int
+    layout: Layout
+    source_models: Collection[str] | None
+    save_fixes: bool | Literal["shared"]
+    redact: Redact | None
+    scope: str | None = None
+
+    def for_this_call(self) -> "Pipeline":
+        """With the scope and the models that the runtime context names."""
+        swaps = self.models.named(asked) if (asked := asked_models()) else {}
+        for stage, runs in {"trial": self.tries, "predictor": self.predicts}.items():
+            if stage in swaps and not runs:
+                raise InputError(f"No {stage} is run here, so there is none to swap.")
+        return replace(self, scope=current_scope(self.scoped_by), models=self.models.replacing(**swaps))
+
+    @property
+    def may_revise(self) -> bool:
+        """Whether anything could replace the draft. If not, its tokens are safe to stream."""
+        evidence = self.check or self.models.critic or self.models.trial or self.task.has_check
+        wanted = self.method == "ctrl" or (self.method == "auto" and bool(evidence))
+        return wanted and self.rounds > 0 and self.models.get("refiner") is not None
+
+    @property
+    def retrieves(self) -> bool:
+        return self.method != "ctrl" and self.bank is not None
+
+    @property
+    def predicts(self) -> bool:
+        foreseeing = bool(self.models.trial or self.models.predictor)
+        return self.retrieves and (self.method == "dynamic" or (self.method == "auto" and foreseeing))
+
+    @property
+    def tries(self) -> bool:
+        return self.models.trial is not None and (self.method == "auto" or self.predicts)
+
+
+def create_pipeline(
+    models: Models | Generator | None, bank: CritBank | None, system_prompt: str | None, /, **options: Unpack[Options]
+) -> Pipeline:
+    """Fill in the defaults, and refuse what could not work."""
+    for name in options.keys() - Options.__annotations__.keys():
+        raise unknown("option", name, Options.__annotations__)
+    method, sources = options.get("method") or "auto", options.get("source_models")
+    rounds, k, tokens = options.get("rounds"), options.get("k"), options.get("lesson_tokens")
+    of_type(Task | None, "a Task, such as Math()", task=options.get("task"))
+    pipeline = Pipeline(
+        models=models if isinstance(models, Models) else Models(models),
+        bank=bank,
+        system_prompt=system_prompt,
+        task=options.get("task") or Text(),
+        method=method,
+        rounds=2 if rounds is None else rounds,
+        check=options.get("check"),
+        scoped_by=options.get("scope"),
+        prompts=checked_prompts(options.get("prompts")),
+        k=k if k is not None else 3 if method == "auto" else 5,
+        lesson_tokens=4000 if tokens is None else tokens,
+        layout=options.get("layout") or ("critiques" if method == "auto" else "paper"),
+        source_models=[sources] if isinstance(sources, str) else sources,
+        save_fixes=options.get("save_fixes") or False,
+        redact=options.get("redact"),
+    )
+    _check(pipeline)
+    return pipeline
+
+
+def takes(count: int, function: object, must_be: str) -> None:
+    """Refuse anything but `None` or a function that can be called with so many arguments."""
+    try:
+        if function is not None:
+            signature(function).bind(*range(count))  # type: ignore[arg-type]
+    except TypeError:
+        raise InputError(must_be) from None
+    except ValueError:  # A built-in function may not tell its signature.
+        pass
+
+
+def _check(pipeline: Pipeline) -> None:
+    if pipeline.method not in get_args(Method):
+        raise unknown("method", pipeline.method, get_args(Method))
+    if pipeline.layout not in get_args(Layout):
+        raise unknown("layout", pipeline.layout, get_args(Layout))
+    if pipeline.source_models is not None and pipeline.method not in {"static", "dynamic"}:
+        raise InputError(f"source_models applies to the methods static and dynamic, not to {pipeline.method}.")
+    if pipeline.task.grades_calls:
+        raise InputError(f"{type(pipeline.task).__name__} grades tool calls in a build. Leave it out when answering.")
+    of_type(CritBank | None, "a CritBank, such as CritBank(folder)", bank=pipeline.bank)
+    of_type(str | None, "text", system_prompt=pipeline.system_prompt)
+    at_least(0, rounds=pipeline.rounds, k=pipeline.k, lesson_tokens=pipeline.lesson_tokens)
+    takes(2, pipeline.check, "check must be a function of two arguments: the question and the answer.")
+    takes(1, pipeline.redact, "redact must be a function from text to text.")
+    if callable(pipeline.scoped_by):
+        takes(1, pipeline.scoped_by, "scope must be a name, or a function of one argument: the runtime context.")
+    else:
+        checked_scope(pipeline.scoped_by)
+    if pipeline.save_fixes not in (False, True, "shared"):
+        raise InputError(f'save_fixes must be True, False or "shared", not {pipeline.save_fixes!r}.')
+    if pipeline.save_fixes and (pipeline.check is None or pipeline.bank is None):
+        raise InputError("save_fixes needs a bank, and a check of yours to see that an answer was fixed.")
+    if pipeline.save_fixes and pipeline.save_fixes != "shared" and pipeline.scoped_by is None:
+        raise InputError('Saved fixes hold users\' words. Give a scope, or show them to all with save_fixes="shared".')
