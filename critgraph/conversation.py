@@ -23,7 +23,8 @@ Line = tuple[str, str]
 _RESULT_IN_A_LESSON = 500
 # Many tools return their error as text instead of setting the status.
 _ERROR = re.compile(
-    r"""\s*(?:[\w.]*(?:error|exception)\s*:|traceback \(|\{\s*["']error["']\s*:\s*["'{]\s*[^"'}])""", re.I
+    r"\s*(?:(?:(?i:error|exception)|[\w.]+(?:Error|Exception))(?: (?:\w+ing|in|while)\b[^:\n]{0,80})?\s*:|Traceback \("
+    r"""|\{\s*["']error["']\s*:\s*(?:["'][^"']|\{\s*[^}\s]|[Tt]rue))"""
 )
 
 

@@ -1,7 +1,7 @@
 """The graph: one wiring of the six nodes, of which each method uses a part."""
 
 from itertools import pairwise
-from typing import Annotated, Any, TypedDict, Unpack, get_args
+from typing import Annotated, Any, Unpack, get_args
 
 from langchain_core.messages import AnyMessage
 from langgraph.channels import EphemeralValue
@@ -9,6 +9,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.graph.message import add_messages
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Checkpointer
+from typing_extensions import TypedDict
 
 from critgraph.bank import CritBank
 from critgraph.models.assignment import Generator, Models, Stage

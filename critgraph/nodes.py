@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import fields
-from typing import Annotated, Any, TypedDict, Unpack
+from typing import Annotated, Any, Unpack
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import RunnableLambda
 from langgraph.graph.message import add_messages
+from typing_extensions import TypedDict
 
 from critgraph.bank import CritBank
 from critgraph.errors import InputError
@@ -129,7 +130,7 @@ def _slow(name: str, step: Callable[[Any], Step[Update]]) -> RunnableLambda[Any,
     async def run_async(state: Any) -> Update:
         return await arun(step(state))
 
-    return RunnableLambda(lambda state: run(step(state)), run_async, name)
+    return _node(name, lambda state: run(step(state)), run_async)
 
 
 def _instant(name: str, function: Callable[[Any], Any]) -> RunnableLambda[Any, Any]:
@@ -138,4 +139,10 @@ def _instant(name: str, function: Callable[[Any], Any]) -> RunnableLambda[Any, A
     async def run_async(state: Any) -> Any:
         return function(state)
 
-    return RunnableLambda(function, run_async, name)
+    return _node(name, function, run_async)
+
+
+def _node(name: str, sync: Callable[[Any], Any], asynchronous: Callable[[Any], Any]) -> RunnableLambda[Any, Any]:
+    node = RunnableLambda(sync, asynchronous, name)
+    vars(node)["__name__"] = name  # By which add_sequence names it.
+    return node

@@ -9,6 +9,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.ai import UsageMetadata
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from langchain_core.runnables import Runnable
 from pydantic import PrivateAttr
 
 Line = str | AIMessage | Exception
@@ -40,6 +41,10 @@ class ScriptedModel(BaseChatModel):
     def texts(self) -> list[str]:
         """Each call's prompt as one text."""
         return ["\n\n".join(message.text for message in prompt) for prompt in self._prompts]
+
+    def bind_tools(self, tools: Sequence[Any], **settings: Any) -> Runnable[Any, AIMessage]:
+        """Accepts any tools. To call one, script an `AIMessage` with `tool_calls`."""
+        return self.bind()
 
     @property
     def _llm_type(self) -> str:

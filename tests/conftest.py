@@ -2,6 +2,7 @@ import re
 import zlib
 
 import pytest
+from agents import Async, Sync
 from fake_server import FakeServer
 from hypothesis import settings
 from langchain_core.embeddings import Embeddings
@@ -26,6 +27,11 @@ class Words(Embeddings):
         for word in re.findall(r"\w+", text.lower()):
             vector[zlib.crc32((self.salt + word).encode()) % 256] += 1
         return vector
+
+
+@pytest.fixture(params=[Sync(), Async()], ids=["sync", "async"])
+def caller(request):
+    return request.param
 
 
 @pytest.fixture

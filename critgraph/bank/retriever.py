@@ -4,7 +4,8 @@ from typing import Any
 
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import run_in_executor
+from langchain_core.runnables import RunnableConfig, ensure_config, run_in_executor
+from langchain_core.runnables.config import set_config_context
 
 from critgraph.bank.critbank import CritBank
 from critgraph.bank.lesson import Lesson
@@ -18,12 +19,23 @@ class LessonRetriever(BaseRetriever):
     k: int = 3
     scope: Scope = None
 
-    def _get_relevant_documents(self, query: str, *, run_manager: Any, k: int | None = None) -> list[Document]:
-        lessons = self.bank.search(query, self.k if k is None else k, current_scope(self.scope))
+    def invoke(self, input: str, config: RunnableConfig | None = None, **options: Any) -> list[Document]:
+        return super().invoke(input, config, **options, scope=self._scope(config))
+
+    async def ainvoke(self, input: str, config: RunnableConfig | None = None, **options: Any) -> list[Document]:
+        return await super().ainvoke(input, config, **options, scope=self._scope(config))
+
+    def _scope(self, config: RunnableConfig | None) -> str | None:
+        # As a later step of a node's chain, a retriever gets the runtime only through its config.
+        with set_config_context(ensure_config(config)) as context:
+            return context.run(current_scope, self.scope)
+
+    def _get_relevant_documents(self, query: str, *, run_manager: Any, **options: Any) -> list[Document]:
+        lessons = self.bank.search(query, options.get("k", self.k), options["scope"])
         return [Document(_text(lesson), id=lesson.id, metadata=lesson.to_json()) for lesson in lessons]
 
-    async def _aget_relevant_documents(self, query: str, *, run_manager: Any, k: int | None = None) -> list[Document]:
-        return await run_in_executor(None, self._get_relevant_documents, query, run_manager=run_manager, k=k)
+    async def _aget_relevant_documents(self, query: str, *, run_manager: Any, **options: Any) -> list[Document]:
+        return await run_in_executor(None, self._get_relevant_documents, query, run_manager=run_manager, **options)
 
 
 def _text(lesson: Lesson) -> str:

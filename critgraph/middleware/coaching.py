@@ -3,10 +3,11 @@
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from typing_extensions import TypedDict
 
 from critgraph.bank import Lesson
 from critgraph.context import report
@@ -33,8 +34,8 @@ _REPEATED = (
 class Memory(TypedDict):
     """What one user turn keeps between calls to the model. Of lessons it has only the ids."""
 
-    question: str
-    opened: bool
+    question: str | None
+    """Unset until the first call, by when earlier hooks have redacted it."""
     lessons: list[str]
     tool_lessons: dict[str, list[str]]
     failures: dict[str, int]
@@ -52,7 +53,7 @@ class Coach:
 
     def prepare(self, latest: Sequence[Result]) -> Step[None]:
         """Choose the question's lessons, or fetch them again, and look up the tools that have just failed."""
-        if self.memory["opened"]:
+        if self.memory["question"] is not None:
             self.turn.lessons = [lesson.to_json() for lesson in (yield from self._read(self.memory["lessons"]))]
         else:
             yield from self._open()
@@ -117,7 +118,7 @@ class Coach:
             progress("predict_modes", turn)
         if pipeline.retrieves:
             yield from perform(retrieve, pipeline, turn)
-        self.memory["opened"], self.memory["lessons"] = True, turn.lesson_ids
+        self.memory["question"], self.memory["lessons"] = turn.question, turn.lesson_ids
 
     def _read(self, ids: Sequence[str]) -> Step[list[Lesson]]:
         if not ids:

@@ -3,16 +3,16 @@
 from collections.abc import Awaitable, Callable, Collection
 from copy import deepcopy
 from dataclasses import replace
-from typing import Annotated, Any, NotRequired, TypedDict, Unpack
+from typing import Annotated, Any, NotRequired, Unpack
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ExtendedModelResponse, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import OmitFromInput, PrivateStateAttr
 from langgraph.runtime import Runtime
 from langgraph.types import Command
+from typing_extensions import TypedDict
 
 from critgraph.bank import CritBank
 from critgraph.context import current_scope
-from critgraph.conversation import Conversation
 from critgraph.errors import InputError
 from critgraph.middleware.agent_call import Handler
 from critgraph.middleware.coaching import Memory
@@ -69,7 +69,8 @@ class CritMiddleware(AgentMiddleware[CritState, Any]):
         of_type(Models | None, "a Models, such as Models(critic=model)", models=models)
         at_least(2, max_repeats=2 if max_repeats is None else max_repeats)
         reviewed = [review_tools] if isinstance(review_tools, str) else review_tools
-        if not isinstance(reviewed, bool) and not all(isinstance(name, str) for name in reviewed):
+        names = isinstance(reviewed, Collection) and all(isinstance(name, str) for name in reviewed)
+        if not (names or isinstance(reviewed, bool)):
             raise InputError("review_tools must be True, False or the names of tools.")
         self._pipeline = create_pipeline(models, bank, None, **options)
         self._rules = ToolRules(reviewed, max_repeats)
@@ -77,9 +78,8 @@ class CritMiddleware(AgentMiddleware[CritState, Any]):
     def before_agent(self, state: CritState, runtime: Runtime[Any]) -> dict[str, Any]:
         """Clear what a checkpointer kept of the last turn. A run that resumes from an interrupt skips this."""
         current_scope(self._pipeline.scoped_by)  # Refuses a missing scope before any other hook calls a model.
-        question = Conversation.of(state["messages"]).question
         summary = Summary(outcome="unverified", modes=[], lessons=[], warnings=[], usage={})
-        memory = Memory(question=question, opened=False, lessons=[], tool_lessons={}, failures={}, models_down=[])
+        memory = Memory(question=None, lessons=[], tool_lessons={}, failures={}, models_down=[])
         return {"critgraph": summary, "critgraph_memory": memory}
 
     async def abefore_agent(self, state: CritState, runtime: Runtime[Any]) -> dict[str, Any]:

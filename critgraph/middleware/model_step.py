@@ -72,7 +72,7 @@ class ModelStep:
     def take(self) -> Step[Ending]:
         """The model's next move: tool calls that may run, or a final answer at its best."""
         turn, memory = self._turn, self._memory
-        latest = rounds_of_results(turn.conversation.since)[-1] if memory["opened"] else []
+        latest = [] if memory["question"] is None else rounds_of_results(turn.conversation.since)[-1]
         count_failures(memory["failures"], latest)
         for result in latest:
             if (count := memory["failures"][result.call]) == self._rules.max_repeats:

@@ -4,6 +4,7 @@ import json
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from inspect import signature
 from typing import Any
 
 from langchain_core.caches import BaseCache
@@ -68,17 +69,19 @@ class AgentModel(BaseChatModel):
         return _result(await self.runnable.ainvoke(self._input(messages), self._config()))
 
     def _input(self, messages: list[BaseMessage]) -> Any:
-        """What the runnable's input schema asks for: a state, one variable, a string, or else the messages."""
+        """What the runnable's input type asks for. Without a type, its argument's name tells."""
+        text = messages[0].text if len(messages) == 1 else "\n\n".join(": ".join(line(turn)) for turn in messages)
+        state = {"messages": messages, "question": text}
         if isinstance(self.runnable, Pregel) and "messages" in self.runnable.channels:
             return {"messages": messages}
         schema = self.runnable.get_input_jsonschema()
-        keys = schema.get("required") or list(schema.get("properties", {}))
-        if "messages" in keys:
-            return {"messages": messages}
-        text = messages[0].text if len(messages) == 1 else "\n\n".join(": ".join(line(turn)) for turn in messages)
-        if keys:
-            return {next((key for key in ("question", "input") if key in keys), keys[0]): text}
-        return text if schema.get("type") == "string" else messages
+        if keys := schema.get("required") or list(schema.get("properties", {})):
+            return {key: state[key] for key in keys if key in state} or {keys[0]: text}
+        if schema.keys() & {"type", "anyOf"}:
+            return {"string": text, "object": state}.get(schema.get("type", ""), messages)
+        function = getattr(self.runnable, "func", None)
+        name = next(iter(signature(function).parameters), "") if function else ""
+        return {"messages": messages, **dict.fromkeys(("question", "query", "prompt", "text"), text)}.get(name, state)
 
     def _config(self) -> RunnableConfig:
         config = RunnableConfig(tags=[TAG_NOSTREAM])

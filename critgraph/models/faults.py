@@ -8,6 +8,7 @@ from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr
 
 from critgraph.errors import PromptTooLongError, StageError
+from critgraph.models.agents import AgentModel
 from critgraph.models.endpoints import NO_KEY
 from critgraph.validation import shown_url
 
@@ -54,6 +55,8 @@ def explain(stage: str, model: BaseChatModel, error: Exception) -> StageError:
         )
     elif isinstance(error, openai.APIConnectionError | ConnectionError):
         cause, fix = "could not be reached", "Start the server (`critgraph serve`), or correct base_url."
+    elif isinstance(model, AgentModel) and status is None:
+        fix = "If it was given the wrong kind of input, annotate its argument as a str, a list of messages or a dict."
     else:
         fix = _FIXES.get(status or 0, "See the server's log, or run `critgraph doctor`.")
     explained = kind(f"{describe(stage, model)} {cause}. {fix}")

@@ -1,6 +1,8 @@
 """What calls cost, per stage."""
 
-from typing import TypedDict, cast
+from typing import cast
+
+from typing_extensions import TypedDict
 
 
 class StageUsage(TypedDict):

@@ -102,6 +102,7 @@ def remember(
             lesson = yield from _labelled(bank, lesson, incident, labeller, modes)
         except StageError as error:
             warn(f"{error} The lesson is saved without modes. Report it again to have it labelled.")
+    outdated = outdated or bool(known and known.critique == _NO_COMMENT and known.status == lesson.status)
     return (yield from blocking(bank.add_many, [lesson], replacing=[lesson.id] if outdated else []))[0]
 
 
