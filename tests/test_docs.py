@@ -21,6 +21,11 @@ def blocks(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", page.read_text(encoding="utf-8"))
 
 
+def refund(order_number: int) -> str:
+    """Refund an order."""
+    return "Refunded."
+
+
 @pytest.fixture
 def url(server):
     return server(r"calculation_error: 2 + 2 = 4, so \boxed{4}").url
@@ -31,7 +36,7 @@ def test_a_page_runs(page, url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "train.jsonl").write_text('{"question": "What is 2 + 3?", "answer": "5"}')
     model = critgraph.endpoint("m", url)
-    names = {"models": critgraph.Models(model, trial=model)}
+    names = {"models": critgraph.Models(model, trial=model), "large": model, "small": model, "tools": [refund]}
     for code in blocks(page, "python"):
         exec(re.sub(r"http://gpu-\w:\d+/v1", url, code), names)
     for text in blocks(page, "toml"):

@@ -32,6 +32,6 @@ def test_only_maths_questions_get_lessons(starter):
     assert starter.search("Who wrote Pride and Prejudice?") == []
 
 
-@pytest.mark.parametrize("name", ["math", "code", "sql", "tools"])
+@pytest.mark.parametrize("name", ["math", "code", "sql", "tools", "general"])
 def test_ready_lists_of_modes(name):
     assert len(ready_modes(name)) == 20 and all(ready_modes(name).values())

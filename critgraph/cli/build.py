@@ -21,7 +21,7 @@ def build(
     file: Annotated[Path, Argument(help="Questions with answers: JSON Lines, JSON, CSV or TSV.")],
     samples: Annotated[int, Option(help="Answers per question and weak model.")] = 3,
     modes: Annotated[
-        str | None, Option(help="A file of modes, a ready list (math, code, sql, tools), or 'discover'.")
+        str | None, Option(help="A file of modes, a ready list (math, code, sql, tools, general), or 'discover'.")
     ] = None,
     limit: Annotated[int | None, Option(help="Use only the first so many questions.")] = None,
     scope: Annotated[str | None, Option(help="Whose lessons they are. Default: the config's, or shared.")] = None,

@@ -12,13 +12,9 @@ from critgraph.tool_calls import read_calls, write_calls
 class ToolUse(Task):
     """For builds: the answer is in the agent's tool calls, not in its words. Making no call is wrong.
 
-    | | The gold answer is | It is compared with |
-    |---|---|---|
-    | `ToolUse()` | A call, or a list of calls, as JSON | All the calls, in any order |
-    | `ToolUse("refund")` | The arguments, as JSON | The last call of that tool |
-    | `ToolUse("run_sql", "query")` | That argument's value | Its value in the last call of that tool |
-
     Args:
+        tool: Grade the last call of this tool against gold arguments. Without it, all calls are graded.
+        argument: Grade only this argument, against its gold value.
         grader: `grader(given, expected)` in place of equality, for example to run two queries. It gets
             two lists of calls, two dicts or two strings, and gives True, False, or None for "could not grade".
     """
