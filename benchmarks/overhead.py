@@ -6,6 +6,7 @@ The server is a fake with a fixed delay, so this measures time and says nothing 
 """
 
 import asyncio
+import itertools
 import random
 import statistics
 import subprocess
@@ -14,32 +15,36 @@ import tempfile
 import time
 from pathlib import Path
 
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage
 from langchain_openai import ChatOpenAI
 
-from critgraph import CritBank, Lesson, create_graph, endpoint
+from critgraph import CritBank, CritMiddleware, Lesson, create_graph, endpoint
 from critgraph.tasks import Math
+from critgraph.testing import ScriptedModel
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from fake_server import FakeServer
 
-DELAY, BATCH_DELAY, BATCH, REPEATS = 0.1, 5.0, 256, 30
+DELAY, BATCH_DELAY, BATCH, REPEATS, TURNS = 0.1, 5.0, 256, 30, 100
 BARE_SCRIPT = "from langchain_openai import ChatOpenAI; ChatOpenAI(model='m', base_url={!r}, api_key='k').invoke('hi')"
 chance = random.Random(0)
 WORDS = " ".join(lesson.question for lesson in CritBank.starter("math")).split()
 
 
-def question():
-    return " ".join(chance.choices(WORDS, k=40))
+def question(words=40):
+    return " ".join(chance.choices(WORDS, k=words))
+
+
+def timed(work, *args):
+    start = time.perf_counter()
+    work(*args)
+    return time.perf_counter() - start
 
 
 def times(work, repeats):
     """Seconds for each of `repeats` calls, after one to warm up."""
-    taken = []
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
-        work()
-        taken.append(time.perf_counter() - start)
-    return taken[1:]
+    return [timed(work) for _ in range(repeats + 1)][1:]
 
 
 def delayed(seconds):
@@ -61,7 +66,7 @@ def interfaces(make, ask, command, quick, slow, release=lambda: None):
 
 def measure(size, folder, quick, slow, bare):
     bank, modes = CritBank(folder / "bank"), list(Math().modes())
-    fields = {"mistake": "m " * 200, "critique": "c " * 50, "correction": "k " * 100}
+    fields = {"mistake": "m " * 200, "critique": "c " * 50, "correction": "k " * 100, "tools": ["look_up"]}
     bank.add_many(Lesson(question=question(), modes=chance.sample(modes, 2), **fields) for _ in range(size))
     config = folder / "critgraph.toml"
     config.write_text(f'task = "math"\nbank = "bank"\n[models.generator]\nmodel = "m"\nbase_url = "{quick}"')
@@ -75,6 +80,43 @@ def measure(size, folder, quick, slow, bare):
             bank.close,
         )
         print(f"{size} lessons, {method}:", *(f"{name} {ours[name] / bare[name]:.2f}x" for name in ours), flush=True)
+    bank.search(question())  # Takes the index back.
+    in_an_agent(bank, slow)
+
+
+def look_up(item: str) -> str:
+    """Look up an item."""
+    return "Error: not found" if item == "bad" else "Found."
+
+
+def in_an_agent(bank, slow):
+    """What the middleware adds to a turn, in pairs with the same agent without it, on a model that takes no time."""
+
+    def reply(prompt):
+        call = {"name": "look_up", "args": {"item": "bad" if "fail" in prompt[0].text[-10:] else "good"}, "id": "1"}
+        return AIMessage("", tool_calls=[call]) if prompt[-1].type == "human" else "Done."
+
+    turns = {
+        "40 words": lambda: [("user", question())],
+        "200 words": lambda: [("user", question(200))],
+        "follow-up": lambda: [("user", question()), ("assistant", question()), ("user", "yes, the second one")],
+        "failing tool": lambda: [("user", f"{question()} fail")],
+    }
+    agents = [create_agent(ScriptedModel(reply), [look_up], middleware=ours) for ours in ([], [CritMiddleware(bank)])]
+    with asyncio.Runner() as loop:
+        styles = {"invoke": lambda agent, state: agent.invoke(state), "ainvoke": lambda a, s: loop.run(a.ainvoke(s))}
+        for (kind, turn), (style, call) in itertools.product(turns.items(), styles.items()):
+            pairs = [
+                [timed(call, agent, {"messages": messages}) for agent in agents]
+                for messages in (turn() for _ in range(TURNS + 1))
+            ][1:]
+            added = statistics.quantiles([1000 * (ours - bare) for bare, ours in pairs], n=20)
+            ratio = statistics.median(ours / bare for bare, ours in pairs)
+            print(f"  middleware, {kind}, {style}: +{added[9]:.1f} ms, p95 +{added[18]:.1f} ms, {ratio:.1f}x", flush=True)
+        batch = [{"messages": [("user", question())]} for _ in range(BATCH)]
+        agents = [create_agent(endpoint("m", slow), middleware=ours) for ours in ([], [CritMiddleware(bank)])]
+        bare, ours = (timed(loop.run, agent.abatch(batch)) for agent in agents)
+        print(f"  middleware, abatch: {ours / bare:.2f}x")
 
 
 def main():
