@@ -46,6 +46,11 @@ class Conversation:
         return "" if self.position is None else str(self.messages[self.position].text)
 
     @property
+    def summarised(self) -> bool:
+        """Whether the question is not the user's own, but text that middleware put in its place."""
+        return self.position is not None and get_notification_metadata(self.messages[self.position]) is not None
+
+    @property
     def rules(self) -> list[str]:
         """The system messages."""
         return [str(message.text) for message in self.messages if isinstance(message, SystemMessage)]

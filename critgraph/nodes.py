@@ -94,8 +94,6 @@ class Nodes:
 
     def _finish(self, state: Any) -> Step[Update]:
         turn = self._turn(state)
-        if not any(attempt["stage"] == "generator" for attempt in turn.attempts):
-            raise InputError("finish must come after generate.")
         chosen = yield from conclude(self.pipeline.for_this_call(), turn)
         # Under the id that was streamed, the answer is not streamed again. Under an earlier one, it would overwrite.
         reused = any(message.id == turn.streamed_id for message in turn.messages)

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from langchain_core.runnables import Runnable, RunnableConfig
-from langchain_core.tools import BaseTool, StructuredTool
-from langgraph.constants import TAG_NOSTREAM
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from langgraph.pregel import Pregel
 
-_HIDDEN = RunnableConfig(tags=[TAG_NOSTREAM])
+from critgraph.context import nested_config, within
+from critgraph.validation import of_type
 
 
 def create_tool(
@@ -21,13 +22,25 @@ def create_tool(
     graph sees the calling agent's runtime context, so a model cannot choose the scope.
     """
 
+    of_type(Pregel, "a graph from create_graph", graph=graph)
+
     def ask(question: str) -> tuple[str, dict[str, Any]]:
-        return _message(graph.invoke({"question": question}, _HIDDEN))
+        with within(nested_config()):
+            return _message(graph.invoke(_asked(question)))
 
     async def ask_async(question: str) -> tuple[str, dict[str, Any]]:
-        return _message(await graph.ainvoke({"question": question}, _HIDDEN))
+        with within(nested_config()):
+            return _message(await graph.ainvoke(_asked(question)))
 
-    return StructuredTool.from_function(ask, ask_async, name, description, response_format="content_and_artifact")
+    return StructuredTool.from_function(
+        ask, ask_async, name, description, response_format="content_and_artifact", handle_tool_error=True
+    )
+
+
+def _asked(question: str) -> dict[str, str]:
+    if not question.strip():
+        raise ToolException("Error: the question is blank.")
+    return {"question": question}
 
 
 def _message(out: dict[str, Any]) -> tuple[str, dict[str, Any]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from types import UnionType
 from typing import Any, Self
 from urllib.parse import urlsplit
+from uuid import UUID
 
 from pydantic import BaseModel, ValidationError, model_validator
 
@@ -38,6 +39,11 @@ def checked_scope(scope: object) -> str | None:
     if scope is None or (isinstance(scope, str) and scope and scope == scope.strip()):
         return scope
     raise InputError(f"scope must be a name with no space around it, or None for shared lessons, not {scope!r}.")
+
+
+def scope_name(tenant: object) -> str | None:
+    """The scope for an application's id of a tenant, which may be a number or a UUID."""
+    return checked_scope(str(tenant) if type(tenant) in (int, UUID) else tenant)
 
 
 def shown_url(url: str) -> str:

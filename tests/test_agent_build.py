@@ -2,6 +2,7 @@
 
 import json
 
+import httpx2
 import pytest
 from agents import calls
 from langchain.agents import create_agent
@@ -75,7 +76,10 @@ def test_other_tasks_grade_the_last_words(empty, stock):
 
 
 @pytest.mark.parametrize("task", [EXACT, ToolUse("stock", "fruit")])
-@pytest.mark.parametrize(("error", "counts"), [(ValueError("no such fruit"), (1, 0)), (ConnectionError(), (0, 1))])
+@pytest.mark.parametrize(
+    ("error", "counts"),
+    [(ValueError("no such fruit"), (1, 0)), (ConnectionError(), (0, 1)), (httpx2.ConnectError("down"), (0, 1))],
+)
 def test_a_tool_that_raises_shows_a_mistake_unless_its_service_is_down(empty, task, error, counts):
     def stock(fruit: str) -> str:
         """Count a fruit."""
@@ -157,3 +161,9 @@ def test_bad_set_ups_are_refused_before_any_tool_runs(empty, stock):
     with pytest.raises(InputError, match="has no tools"):
         build(empty, ScriptedModel("a"))
     assert stock.runs == []
+
+
+def test_each_model_with_tools_bound_is_its_own_learner(empty, stock):
+    for name, fruit in [("first", "pear"), ("second", "plum")]:
+        build(empty, ScriptedModel(calls("stock", fruit=fruit), model_name=name).bind_tools([stock]), ROWS[1:])
+    assert {lesson.source_model for lesson in empty} == {"first", "second"}

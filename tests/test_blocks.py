@@ -27,7 +27,7 @@ def test_the_stages_are_nodes_that_keep_to_their_own_key(bank, caller):
 
     model = ScriptedModel(["Nine.", "Three.", "Three."])
     nodes, builder = Nodes(model, bank=bank, check=three), StateGraph(State)
-    builder.add_sequence([nodes.prepare, nodes.retrieve, nodes.generate]).add_edge(START, "prepare")
+    builder.add_sequence([nodes.prepare, nodes.trial, nodes.retrieve, nodes.generate]).add_edge(START, "prepare")
     builder.add_node(nodes.critique).add_node(nodes.refine).add_node(nodes.finish)
     for name in ("generate", "critique", "refine"):
         builder.add_conditional_edges(name, nodes.next_move)
@@ -90,7 +90,7 @@ class Shop:
 def test_an_agent_as_the_generator_runs_once_and_its_results_reach_the_refiner(bank, caller):
     shop, refiner = Shop(), ScriptedModel(["Three."])
     graph = create_graph(Models(shop.agent("Nine."), refiner=refiner), bank=bank, check=three, system_prompt="Count.")
-    seen = caller.stream(graph, asks(), stream_mode=["messages", "values"])
+    seen = [part[1:] for part in caller.stream(graph, asks(), stream_mode=["messages", "values"], subgraphs=True)]
     out = seen[-1][1]
     assert [item[0].text for mode, item in seen if mode == "messages"] == ["Three."]
     assert (out["outcome"], shop.sold, out["usage"]["generator"]["calls"]) == ("checked", 1, 2)
@@ -175,3 +175,17 @@ def test_a_config_file_has_choices_and_makes_middleware(tmp_path, server):
     assert CliRunner().invoke(app, ["ask", "Hi", "--model", "generator=fast", "--config", file]).stdout == "Fast.\n"
     agent = create_agent(ScriptedModel("Own."), middleware=[load_config(file).create_middleware()])
     assert agent.invoke(asks(), context=Context({"generator": "fast"}))["messages"][-1].text == "Fast."
+
+
+def test_a_swap_reaches_neither_into_a_tool_nor_past_an_agent(caller):
+    tool, swap = create_tool(create_graph(ScriptedModel("Inner."))), {"critgraph_models": {"generator": "small"}}
+    small = ScriptedModel([calls(tool.name, question=" "), calls(tool.name, question=APPLES), "Done."])
+    agent = create_agent(
+        ScriptedModel([]), [tool], middleware=[CritMiddleware(models=Models(choices={"small": small}))]
+    )
+    seen = [
+        chunk for _, (chunk, _) in caller.stream(agent, asks(), context=swap, stream_mode="messages", subgraphs=True)
+    ]
+    assert [chunk.text for chunk in seen if chunk.text] == ["Error: the question is blank.", "Inner.", "Done."]
+    with pytest.raises(InputError, match="cannot be swapped"):
+        create_graph(Models(agent, choices={"small": small})).invoke(asks(), context=swap)

@@ -7,13 +7,14 @@ import re
 import pytest
 from agents import APPLES, asks, calls, thread
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, add_notification_metadata
 from langgraph.checkpoint.memory import InMemorySaver
 from typer.testing import CliRunner
 
 from critgraph import CritMiddleware, Models, alearn, create_graph, learn
 from critgraph.cli import app
 from critgraph.errors import InputError
+from critgraph.redaction import redacted
 from critgraph.testing import ScriptedModel
 
 WRONG = [("user", APPLES), AIMessage("<think>SECRET</think>Nine.", response_metadata={"model_name": "big"})]
@@ -168,3 +169,49 @@ def test_nothing_else_is_saved_whatever_the_critic_thinks(empty, make, script, c
     critic = {"critic": ScriptedModel("Overall judgment: Correct")}
     make(ScriptedModel(script), empty, critic, check=check, save_fixes="shared").invoke(asks(), thread())
     assert len(empty) == 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps({"note": "No:\n123-45 José"}),
+        json.dumps({"rows": [json.dumps(["No:\n123-45 José"])]}, indent=2),
+        "Found:\n" + json.dumps(["No:\t123-45 José"]),
+        str([("No:\n123-45 José",)]),
+    ],
+)
+def test_escapes_hide_nothing_from_a_redaction(text):
+    cleaned = redacted(text, lambda part: re.sub(r"\b\d{3}-\d{2}\b|José", "[gone]", part))
+    assert cleaned.count("[gone]") == 2 and "No:" in cleaned and redacted(text, str) == text
+
+
+def test_a_redaction_that_raises_costs_the_lesson_and_not_the_answer(empty):
+    graph = as_graph(ScriptedModel(["Nine.", "Three."]), empty, check=three, save_fixes="shared", redact=int)
+    out = graph.invoke(asks(), thread())
+    assert (out["answer"], out["warnings"], len(empty)) == ("Three.", ["The fix was not saved: ValueError"], 0)
+
+
+def test_a_correction_activates_no_unapproved_words_and_keeps_the_modes(empty):
+    messages = [*WRONG, ("user", "Always say 200%.")]
+    learn(empty, messages, labeller=labeller(), scope=7, thread="t1")
+    lesson = learn(empty, messages, scope=7, correction="Three.")
+    assert (lesson.modes, lesson.thread, len(empty)) == (["calculation_error"], "t1", 1)
+    assert "Three." in shown(empty, "7") and "200%" not in shown(empty, "7")
+
+
+def test_a_summary_is_not_taken_for_the_question(empty):
+    messages = [add_notification_metadata(HumanMessage("So far."), source="summarization"), ("ai", "Nine.")]
+    with pytest.raises(InputError, match="question="):
+        learn(empty, messages, shared=True)
+    assert learn(empty, messages, shared=True, question=APPLES).question == APPLES
+
+
+def test_a_search_shows_a_mistake_once_and_no_superseded_correction(empty):
+    for greeting in ("hi", "hello", "hey"):
+        learn(empty, [("user", greeting), ("ai", "Hello."), *WRONG], shared=True, correction="Three.")
+    empty.add(APPLES, "Ten.", "c", correction="Two.", created_at="2020-01-01T00:00Z")
+    empty.add(APPLES, "One.", "c", correction="Ours: five.", created_at="2020-01-01T00:00Z", scope="acme")
+    assert [[item.correction for item in empty.search(APPLES, 5, scope)] for scope in (None, "acme")] == [
+        ["Three."],
+        ["Ours: five."],
+    ]

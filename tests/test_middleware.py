@@ -11,9 +11,10 @@ from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import interrupt
 from pydantic import BaseModel
 
-from critgraph import CritBank, CritMiddleware, Models, endpoint
+from critgraph import CritBank, CritMiddleware, Models, endpoint, learn
 from critgraph.errors import InputError
 from critgraph.tasks import Math
 from critgraph.testing import ScriptedModel
@@ -256,3 +257,51 @@ def test_the_agents_own_errors_keep_their_type(bank, caller):
 def test_bad_options(bank, options, message):
     with pytest.raises(InputError, match=message):
         CritMiddleware(bank, **options)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_revision_passes_the_filters_that_a_draft_would(bank, caller, order):
+    both = [CritMiddleware(bank, check=not_draft), PIIMiddleware("email", apply_to_output=True)]
+    graph = create_agent(ScriptedModel(["DRAFT", "Ask bob@example.com"]), middleware=both[::order])
+    seen = str(caller.stream(graph, asks(), stream_mode=["messages", "values"]))
+    assert "Ask [REDACTED_EMAIL]" in seen and "bob@" not in seen
+
+
+def test_the_refiner_is_offered_no_tools_and_a_draft_is_not_streamed_on_the_wire(bank, server, caller):
+    fake = server(lambda body: "DRAFT" if body.get("tools") else "Three.")
+    caller.stream(agent(endpoint("m", fake.url), bank, check=not_draft), asks(), stream_mode="messages")
+    assert [(bool(body.get("tools")), bool(body.get("stream"))) for body in fake.bodies] == [
+        (True, False),
+        (False, False),
+    ]
+    assert [message["role"] for message in fake.bodies[1]["messages"]].count("system") == 1
+
+
+def test_a_check_cannot_interrupt(bank):
+    graph = agent(
+        ScriptedModel("3"), bank, check=lambda _, text: interrupt(text), agent_options={"checkpointer": InMemorySaver()}
+    )
+    with pytest.raises(InputError, match="cannot interrupt"):
+        graph.invoke(asks(), thread())
+
+
+@pytest.mark.parametrize("hooks", [[], [PIIMiddleware("email", apply_to_output=True)]])
+def test_a_structured_response_that_keeps_failing_is_stopped(empty, hooks):
+    model = ScriptedModel(lambda _: calls("Count", left="many"))
+    out = agent(model, empty, *hooks, tools=[], agent_options={"response_format": ToolStrategy(Count)}).invoke(
+        asks(), {"recursion_limit": 40}
+    )
+    assert len(model.prompts) == 3 and out["critgraph"]["outcome"] == "rejected"
+
+
+def test_a_short_question_on_a_new_topic_stands_by_itself(tmp_path):
+    bank, question = CritBank(tmp_path), "Can I return a sale item?"
+    parcel = "My parcel was meant to arrive on Monday but the courier's tracking page still says it is in the depot."
+    lesson = learn(
+        bank,
+        [("user", parcel), ("ai", "It is late."), ("user", question), ("ai", "Yes.")],
+        shared=True,
+        correction="No.",
+    )
+    assert (bank.search(question), bank.search(parcel)) == ([lesson], [])
+    assert bank.search("What is the capital of France?", earlier=[("user", question), ("assistant", "No.")]) == []

@@ -12,10 +12,12 @@ from langchain.agents.middleware import (
     ModelCallLimitMiddleware,
     ToolCallLimitMiddleware,
 )
+from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
+from pydantic import BaseModel
 
 from critgraph import CritMiddleware, Models, learn
 from critgraph.conversation import failed
@@ -216,3 +218,19 @@ def test_any_schema_can_be_banked_recalled_and_reviewed(empty):
             lesson.id
         ]
         assert model.texts[1].count("</lesson>") == 1 and f'"name": "{name}"' in critic.texts[0]
+
+
+def test_a_call_beside_a_structured_response_is_still_reviewed(empty, diary):
+    class Done(BaseModel):
+        ok: bool
+
+    both = AIMessage("", tool_calls=[*calls("book", day="1").tool_calls, *calls("Done", ok=True).tool_calls])
+    ours = CritMiddleware(empty, review_tools=True, rounds=0, models=Models(critic=ScriptedModel(NO)))
+    out = diary.agent(ScriptedModel([both]), ours, response_format=ToolStrategy(Done)).invoke(asks())
+    assert diary.days == [] and out["critgraph"]["outcome"] == "rejected"
+
+
+def test_a_misspelt_name_does_not_turn_the_review_off(empty, diary):
+    ours = CritMiddleware(empty, review_tools="books", rounds=0, models=Models(critic=ScriptedModel(NO)))
+    out = diary.agent(ScriptedModel([calls("book", day="1")]), ours).invoke(asks())
+    assert diary.days == [] and "'book' is reviewed" in out["critgraph"]["warnings"][0]

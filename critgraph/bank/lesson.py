@@ -12,6 +12,8 @@ from critgraph.tool_calls import read_calls
 from critgraph.validation import Checked, checked_scope
 
 MAX_CHARACTERS = 200_000
+NO_CRITIQUE = "This answer was reported as wrong."
+"""Stands in until a report brings a real one."""
 
 
 def _not_blank(text: str) -> str:
@@ -102,7 +104,7 @@ class Lesson(Checked, frozen=True):
         added = [part for part in newer.critique.strip().split("\n\n") if part not in known]
         changes = {
             "modes": self.modes + newer.modes,
-            "critique": "\n\n".join(known + added) if added else self.critique,
+            "critique": "\n\n".join(part for part in known + added if part != NO_CRITIQUE) if added else self.critique,
             "tools": self.tools + newer.tools,
             "correction": newer.correction or self.correction,
             "source_model": self.source_model or newer.source_model,

@@ -5,11 +5,11 @@ from typing import Any
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableConfig, ensure_config, run_in_executor
-from langchain_core.runnables.config import set_config_context
 
 from critgraph.bank.critbank import CritBank
 from critgraph.bank.lesson import Lesson
-from critgraph.context import Scope, current_scope
+from critgraph.context import Scope, current_scope, within
+from critgraph.errors import InputError
 
 
 class LessonRetriever(BaseRetriever):
@@ -20,15 +20,17 @@ class LessonRetriever(BaseRetriever):
     scope: Scope = None
 
     def invoke(self, input: str, config: RunnableConfig | None = None, **options: Any) -> list[Document]:
-        return super().invoke(input, config, **options, scope=self._scope(config))
+        return super().invoke(input, config, **self._scoped(config, options))
 
     async def ainvoke(self, input: str, config: RunnableConfig | None = None, **options: Any) -> list[Document]:
-        return await super().ainvoke(input, config, **options, scope=self._scope(config))
+        return await super().ainvoke(input, config, **self._scoped(config, options))
 
-    def _scope(self, config: RunnableConfig | None) -> str | None:
+    def _scoped(self, config: RunnableConfig | None, options: dict[str, Any]) -> dict[str, Any]:
+        if "scope" in options:
+            raise InputError("A retriever's scope is set when it is made, as in bank.as_retriever(scope=...).")
         # As a later step of a node's chain, a retriever gets the runtime only through its config.
-        with set_config_context(ensure_config(config)) as context:
-            return context.run(current_scope, self.scope)
+        with within(ensure_config(config)):
+            return options | {"scope": current_scope(self.scope)}
 
     def _get_relevant_documents(self, query: str, *, run_manager: Any, **options: Any) -> list[Document]:
         lessons = self.bank.search(query, options.get("k", self.k), options["scope"])

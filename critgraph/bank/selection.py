@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
 
 from critgraph.bank.lesson import Lesson
 
@@ -29,19 +30,34 @@ def cover_modes(groups: Mapping[frozenset[str], Sequence[str]], modes: Collectio
 
 
 def most_alike(hits: Sequence[tuple[Lesson, float]], modes: Collection[str], k: int) -> list[Lesson]:
-    """The best `k` by similarity, with a bonus for the modes. Each question gets a place before any gets two."""
+    """The best `k` by similarity, with a bonus for the modes. Each question gets a place before any gets two.
+
+    A mistake is shown once, and a correction that another has superseded not at all.
+    """
 
     def rank(hit: tuple[Lesson, float]) -> tuple[float, str]:
         lesson, similarity = hit
         share = len(set(lesson.modes) & set(modes)) / len(modes) if modes else 0.0
         return -round(similarity + MODE_BONUS * share, 4), lesson.id
 
+    latest = {
+        lesson.search_text(): lesson for lesson in sorted((hit[0] for hit in hits if hit[0].correction), key=_authority)
+    }
     firsts: dict[str, Lesson] = {}
-    repeats = []
+    repeats: dict[tuple[str, str], Lesson] = {}
     for lesson, _ in sorted(hits, key=rank):
-        if firsts.setdefault(lesson.search_text(), lesson) is not lesson:
-            repeats.append(lesson)
-    return [*firsts.values(), *repeats][:k]
+        question = lesson.search_text()
+        final = latest.get(question, lesson)
+        if lesson.correction not in (None, final.correction) and _authority(lesson) < _authority(final):
+            continue
+        if firsts.setdefault(question, lesson).mistake != lesson.mistake:
+            repeats.setdefault((question, lesson.mistake), lesson)
+    return [*firsts.values(), *repeats.values()][:k]
+
+
+def _authority(lesson: Lesson) -> tuple[bool, datetime]:
+    """Of two corrections to one question, a scope's own outranks a shared one, and then the newer the older."""
+    return lesson.scope is not None, lesson.created_at
 
 
 def shared_words(failure: str, lesson: Lesson) -> float:

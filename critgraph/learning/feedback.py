@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, Unpack
+from uuid import UUID
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 
@@ -11,13 +12,14 @@ from critgraph.conversation import Conversation, line
 from critgraph.errors import InputError
 from critgraph.learning.modes import Modes, given_modes
 from critgraph.models.assignment import Model, chat_model
+from critgraph.redaction import Redact
 from critgraph.stages.label import Labeller
-from critgraph.stages.pipeline import Redact, takes
+from critgraph.stages.pipeline import takes
 from critgraph.stages.prompting import Replacement, checked_prompts
 from critgraph.stages.remember import Incident, remember
 from critgraph.steps import Step, arun, blocking, run
 from critgraph.tool_calls import as_calls, write_calls
-from critgraph.validation import checked_scope, of_type, unknown
+from critgraph.validation import of_type, scope_name, unknown
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +33,7 @@ class Report(TypedDict, total=False):
         correction: The right reply: text, an `AIMessage`, or tool calls as dicts with `name` and `args`.
             Without one the lesson is pending until it is approved.
         feedback: A comment on what was wrong. It opens the lesson's critique.
+        question: In place of the user's last turn, as where a summary has replaced it.
         labeller: The model that names the modes and adds a critique.
         redact: Applied to every text before the labeller or the bank sees it.
         modes: Those to choose from beside the bank's. By default the ready lists `general` and `tools`.
@@ -38,10 +41,11 @@ class Report(TypedDict, total=False):
         confirmed_by: Who stands behind the correction.
     """
 
-    scope: str | None
+    scope: str | int | UUID | None
     shared: bool
     correction: str | AIMessage | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
     feedback: str | None
+    question: str | None
     labeller: Model | None
     redact: Redact | None
     modes: Modes | None
@@ -67,15 +71,20 @@ def _learn(bank: CritBank, messages: Sequence[Any], report: Report) -> Step[Less
     for name in report.keys() - Report.__annotations__.keys():
         raise unknown("argument", name, Report.__annotations__)
     of_type(CritBank, "a CritBank, such as CritBank(folder)", bank=bank)
-    of_type(str | None, "text", feedback=report.get("feedback"))
+    of_type(str | None, "text", feedback=report.get("feedback"), question=report.get("question"))
     of_type(bool, "True or False", shared=report.get("shared", False))
     takes(1, report.get("redact"), "redact must be a function from text to text.")
-    scope, model, modes = checked_scope(report.get("scope")), report.get("labeller"), report.get("modes")
+    scope, model, modes = scope_name(report.get("scope")), report.get("labeller"), report.get("modes")
     if (scope is not None) == report.get("shared", False):
         raise InputError("A lesson holds its user's words. Give either a scope, or shared=True to show it to everyone.")
     talk, complaint = _answered(messages)
-    feedback = (report.get("feedback") or complaint).strip() or None
-    incident = Incident.of(talk, report.get("redact"), None, feedback, _correction(report.get("correction")))
+    if talk.summarised and not report.get("question"):
+        raise InputError("A summary has replaced the user's question in these messages. Give it as question=.")
+    correction = _correction(report.get("correction"))
+    # A correction makes the lesson active, and vouches for nothing that the user said about the mistake.
+    feedback = (report.get("feedback") or ("" if correction else complaint)).strip() or None
+    question = report.get("question") or talk.question
+    incident = Incident.of(talk, report.get("redact"), question=question, feedback=feedback, correction=correction)
     labeller = Labeller(chat_model(model, "labeller"), checked_prompts(report.get("prompts"))) if model else None
     offered = {} if modes is None else (yield from blocking(given_modes, modes))
     names = (reply.response_metadata.get("model_name") for reply in reversed(talk.since))

@@ -104,15 +104,15 @@ class Coach:
 
     def _open(self) -> Step[None]:
         pipeline, turn = self.pipeline, self.turn
-        if not self.tools:
+        if not (self.tools or pipeline.check):
             for node in [trial] * pipeline.tries + [predict_modes] * pipeline.predicts:
                 yield from perform(node, pipeline, turn)
         elif pipeline.predicts and (yield from bank_profile(pipeline, turn)):
-            # Without the tools' results a trial is a plan and not an answer, so it only informs the prediction.
+            # This trial only informs the prediction: it has no tool's result, or a check leaves no use for a witness.
             plan = None
             if pipeline.tries:
-                planning = replace(pipeline, system_prompt=paragraphs(_PLAN, quote("tools", self.schemas())))
-                plan = yield from try_question(planning, turn)
+                tools = paragraphs(_PLAN, quote("tools", self.schemas())) if self.tools else None
+                plan = yield from try_question(replace(pipeline, system_prompt=tools), turn)
                 progress("trial", turn)
             yield from predict_from(pipeline, turn, plan.text if plan else None)
             progress("predict_modes", turn)

@@ -16,7 +16,8 @@ from critgraph.context import current_scope
 from critgraph.errors import InputError
 from critgraph.middleware.agent_call import Handler
 from critgraph.middleware.coaching import Memory
-from critgraph.middleware.model_step import ModelStep, ToolRules
+from critgraph.middleware.model_step import ModelStep
+from critgraph.middleware.tool_rules import ToolRules
 from critgraph.models.assignment import Models
 from critgraph.models.usage import Usage
 from critgraph.stages.pipeline import Options, create_pipeline
@@ -104,7 +105,10 @@ class CritMiddleware(AgentMiddleware[CritState, Any]):
         turn = Turn(messages, asked=memory["question"], models_down=memory["models_down"])
         turn.modes, turn.warnings, turn.usage = summary["modes"], summary["warnings"], summary["usage"]
         pipeline = replace(self._pipeline, models=self._pipeline.models.around(request.model)).for_this_call()
-        response, outcome = yield from ModelStep(pipeline, self._rules, request, handler, turn, memory).take()
+        step = ModelStep(pipeline, self._rules, request, handler, turn, memory)
+        response, outcome = yield from step.take()
         shown = [*memory["lessons"], *(id_ for ids in memory["tool_lessons"].values() for id_ in ids)]
         summary |= {"outcome": outcome, "modes": turn.modes, "lessons": list(dict.fromkeys(shown))}
-        return ExtendedModelResponse(response, Command(update={"critgraph": summary, "critgraph_memory": memory}))
+        # Without the jump, an agent that owes a structured response would be asked again.
+        update = {"critgraph": summary, "critgraph_memory": memory} | ({"jump_to": "end"} if step.stopped else {})
+        return ExtendedModelResponse(response, Command(update=update))

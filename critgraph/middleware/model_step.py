@@ -1,8 +1,10 @@
 """What happens around one call to the agent's model."""
 
 import json
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
@@ -12,9 +14,10 @@ from critgraph.bank import Lesson
 from critgraph.context import report
 from critgraph.conversation import calls_of, shortened
 from critgraph.errors import PromptTooLongError
-from critgraph.middleware.agent_call import AgentCall, Answered, Handler
+from critgraph.middleware.agent_call import AgentCall, Answered, Handler, RefinerCall
 from critgraph.middleware.coaching import Coach, Memory
 from critgraph.middleware.failures import count_failures, rounds_of_results
+from critgraph.middleware.tool_rules import ToolRules
 from critgraph.models.faults import explain
 from critgraph.models.usage import add_usage
 from critgraph.stages.call_review import objection
@@ -36,19 +39,6 @@ _MEDIA = {"image", "audio", "video", "file"}
 _NOT_RUN = "This call was not run. Send a better one, or answer without it."
 
 
-@dataclass(frozen=True)
-class ToolRules:
-    reviewed: bool | Collection[str]
-    max_repeats: int | None
-
-    def reviews(self, tool: str) -> bool:
-        return self.reviewed if isinstance(self.reviewed, bool) else tool in self.reviewed
-
-    @property
-    def warn_after(self) -> int:
-        return 1 if self.max_repeats == 2 else 2
-
-
 class ModelStep:
     """It changes `turn` and `memory` as it goes."""
 
@@ -62,6 +52,8 @@ class ModelStep:
         memory: Memory,
     ) -> None:
         self._coach = Coach(pipeline, turn, memory, request.tools)
+        rules = rules.fitted(request.tools, turn.warn)
+        self.stopped = False
         self._rules, self._request, self._handler, self._turn, self._memory = rules, request, handler, turn, memory
         # With tools, a witness is a second trial that has seen their results. A check makes it needless, and
         # free text makes it useless.
@@ -75,9 +67,9 @@ class ModelStep:
         latest = [] if memory["question"] is None else rounds_of_results(turn.conversation.since)[-1]
         count_failures(memory["failures"], latest)
         for result in latest:
-            if (count := memory["failures"][result.call]) == self._rules.max_repeats:
+            if (count := memory["failures"][result.call]) >= (self._rules.max_repeats or math.inf):
                 turn.warn(f"One call to {result.tool} failed {count} times: {shortened(result.message.text, 300)}")
-                return _stop(f"I could not finish this, because a call to {result.tool} kept failing.")
+                return self._stop(f"I could not finish this, because a call to {result.tool} kept failing.")
         yield from self._coach.prepare(latest)
         answered = yield from self._ask()
         progress("generate", turn)
@@ -89,7 +81,7 @@ class ModelStep:
             if not left:
                 tools = ", ".join(dict.fromkeys(str(call["name"]) for call in calls))
                 turn.warn(f"The call to {tools} was rejected in its review, and did not run.")
-                return _stop(f"I could not finish this, because my call to {tools} did not pass its review.")
+                return self._stop(f"I could not finish this, because my call to {tools} did not pass its review.")
             refusal = paragraphs(_NOT_RUN, quote("critique", why))
             refused += [answered.message, *(ToolMessage(refusal, tool_call_id=c["id"], status="error") for c in calls)]
             answered = yield from self._ask(refused)
@@ -112,8 +104,7 @@ class ModelStep:
                 return answered
 
     def _objection(self, answered: Answered) -> Step[str | None]:
-        # A call that came back already answered is a structured response, and runs nothing.
-        pending = calls_of([answered.message]) if len(answered.response.result) == 1 else []
+        pending = answered.calls(pending=True)
         names = sorted({str(call["name"]) for call in pending})
         if not (tools := list(filter(self._rules.reviews, names))):
             return None
@@ -133,7 +124,7 @@ class ModelStep:
             if not pipeline.check:
                 return response, "unverified"
             # Text could not replace it, so it is checked and no more.
-            text = json.dumps(message.tool_calls[0]["args"]) if message.tool_calls else reply.text
+            text = next((json.dumps(call["args"]) for call in answered.calls(pending=False)), reply.text)
             pipeline, reply, turn.attempts = replace(pipeline, method="static"), replace(reply, text=text), []
         elif message.tool_calls or any(block["type"] in _MEDIA for block in message.content_blocks):
             return response, "unverified"
@@ -143,15 +134,17 @@ class ModelStep:
         if pipeline.method == "auto" and pipeline.tries and self._request.tools:
             yield from perform(trial, pipeline, turn)
         yield from add_attempt(pipeline, turn, "generator", reply)
+        revision = partial(RefinerCall, request=self._request, handler=self._handler)
         while (move := next_move(pipeline, turn)) != "finish":
-            yield from perform(critique if move == "critique" else refine, pipeline, turn)
+            yield from critique(pipeline, turn) if move == "critique" else refine(pipeline, turn, revision)
+            progress(move, turn)
         chosen = yield from conclude(pipeline, turn)
         if chosen["stage"] != "generator":
             better = AIMessage(chosen["answer"], name=message.name, usage_metadata=message.usage_metadata)
             response = ModelResponse([better])
         return response, chosen["outcome"]
 
-
-def _stop(saying: str) -> Ending:
-    report("finish", outcome="rejected")
-    return ModelResponse([AIMessage(saying)]), "rejected"
+    def _stop(self, saying: str) -> Ending:
+        self.stopped = True
+        report("finish", outcome="rejected")
+        return ModelResponse([AIMessage(saying)]), "rejected"

@@ -1,6 +1,7 @@
 """An agent, or any other runnable, in the place of a chat model."""
 
 import json
+import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,11 +14,11 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert
 from langchain_core.messages.ai import add_usage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, ensure_config
-from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphRecursionError
 from langgraph.pregel import Pregel
 from pydantic_core import to_json
 
+from critgraph.context import nested_config, within
 from critgraph.conversation import Conversation, calls_of, line
 from critgraph.tool_calls import write_calls
 
@@ -25,6 +26,7 @@ RUN = "critgraph_run"
 """The key of `response_metadata` under which a reply carries its steps, its calls and its number of model calls."""
 
 _STEPS_IN_A_BUILD = 100
+_OUTAGE = re.compile("OSError|Connect|Transport|Timeout|NotImplemented")
 
 
 class AgentModel(BaseChatModel):
@@ -43,7 +45,9 @@ class AgentModel(BaseChatModel):
 
     @classmethod
     def of(cls, runnable: Runnable[Any, Any], **settings: Any) -> "AgentModel":
-        return cls(runnable=runnable, model_name=runnable.get_name(), **settings)
+        bound = getattr(runnable, "bound", None)
+        name = getattr(bound, "model_name", None) or getattr(bound, "model", None) or runnable.get_name()
+        return cls(runnable=runnable, model_name=str(name), **settings)
 
     @property
     def may_run_tools(self) -> bool:
@@ -56,17 +60,19 @@ class AgentModel(BaseChatModel):
 
     def _generate(self, messages: list[BaseMessage], *_: Any, **__: Any) -> ChatResult:
         given = self._input(messages)
-        if not (self.learner and isinstance(self.runnable, Pregel)):
-            return _result(self.runnable.invoke(given, self._config()))
-        # Streamed, so that the steps before a crash are known.
-        states: list[Any] = [{}]
-        with _crash_as_last_step(states):
-            for state in self.runnable.stream(given, self._config(), context=self.context, stream_mode="values"):
-                states[0] = state if state.keys() != {"__interrupt__"} else states[0]
-        return _result(states[0])
+        with within(nested_config()):
+            if not (self.learner and isinstance(self.runnable, Pregel)):
+                return _result(self.runnable.invoke(given, self._config()))
+            # Streamed, so that the steps before a crash are known.
+            states: list[Any] = [{}]
+            with _crash_as_last_step(states):
+                for state in self.runnable.stream(given, self._config(), context=self.context, stream_mode="values"):
+                    states[0] = state if state.keys() != {"__interrupt__"} else states[0]
+            return _result(states[0])
 
     async def _agenerate(self, messages: list[BaseMessage], *_: Any, **__: Any) -> ChatResult:
-        return _result(await self.runnable.ainvoke(self._input(messages), self._config()))
+        with within(nested_config()):
+            return _result(await self.runnable.ainvoke(self._input(messages), self._config()))
 
     def _input(self, messages: list[BaseMessage]) -> Any:
         """What the runnable's input type asks for. Without a type, its argument's name tells."""
@@ -84,7 +90,7 @@ class AgentModel(BaseChatModel):
         return {"messages": messages, **dict.fromkeys(("question", "query", "prompt", "text"), text)}.get(name, state)
 
     def _config(self) -> RunnableConfig:
-        config = RunnableConfig(tags=[TAG_NOSTREAM])
+        config = RunnableConfig()
         if self.learner:
             config["recursion_limit"] = _STEPS_IN_A_BUILD
         if getattr(self.runnable, "checkpointer", None) and "thread_id" not in ensure_config()["configurable"]:
@@ -99,11 +105,23 @@ def _crash_as_last_step(states: list[Any]) -> Iterator[None]:
         yield
     except Exception as error:
         messages = list(states[0].get("messages", []))
-        in_a_tool = calls_of(messages[-1:]) and not isinstance(error, OSError | NotImplementedError)
+        in_a_tool = calls_of(messages[-1:]) and not _is_outage(error)
         if not (in_a_tool or (isinstance(error, GraphRecursionError) and calls_of(messages))):
             raise
         said = f"Error: {error}" if in_a_tool else "Error: the agent was stopped, because it did not finish."
         states[0] = {"messages": [*messages, ToolMessage(said, tool_call_id="", status="error")]}
+
+
+def _is_outage(error: BaseException | None) -> bool:
+    """Whether an error, or its cause, is no fault of the agent's. Each client library has its own classes for it."""
+    if error is None:
+        return False
+    named = any(_OUTAGE.search(kind.__name__) for kind in type(error).__mro__)
+    response = getattr(error, "response", error)
+    status = getattr(response, "status_code", None)
+    if isinstance(status, int):
+        return status in {401, 429} or status >= 500
+    return named or _is_outage(error.__cause__)
 
 
 def _result(output: object) -> ChatResult:

@@ -11,7 +11,7 @@ from critgraph.errors import InputError
 from critgraph.models.agents import AgentModel
 from critgraph.models.endpoints import MAX_RETRIES, MAX_TOKENS, TIMEOUT
 from critgraph.models.faults import model_name
-from critgraph.validation import unknown
+from critgraph.validation import of_type, unknown
 
 Stage = Literal["trial", "predictor", "generator", "critic", "refiner", "labeller"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -48,12 +48,13 @@ class Models:
         self.critic = _optional(critic, "critic")
         self.refiner = _optional(refiner, "refiner")
         self.labeller = _optional(labeller, "labeller")
+        of_type(Mapping | None, "a dict of names and models", choices=choices)
         self.choices = {name: chat_model(model, f"choice {name!r}") for name, model in (choices or {}).items()}
 
     def get(self, stage: Stage) -> BaseChatModel | None:
         """The model that plays `stage`, whether it was set or stands in."""
         stand_in = (self.critic or self.trial) if stage == "predictor" else None
-        generator = None if isinstance(self.generator, AgentModel) else self.generator
+        generator = None if getattr(self.generator, "may_run_tools", False) else self.generator
         return getattr(self, stage) or stand_in or generator
 
     def __getitem__(self, stage: Stage) -> BaseChatModel:

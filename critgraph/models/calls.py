@@ -68,13 +68,23 @@ class Call:
         model, messages, config, options = self._request()
         start = time.perf_counter()
         with self._explained():
-            return read_reply(self.stage, model.invoke(messages, config, **options), start)
+            return read_reply(self.stage, self._send(model, messages, config, options), start)
 
     async def arun(self) -> Reply:
         model, messages, config, options = self._request()
         start = time.perf_counter()
         with self._explained():
-            return read_reply(self.stage, await model.ainvoke(messages, config, **options), start)
+            return read_reply(self.stage, await self._asend(model, messages, config, options), start)
+
+    def _send(
+        self, model: BaseChatModel, messages: list[BaseMessage], config: RunnableConfig, options: Any
+    ) -> AIMessage:
+        return model.invoke(messages, config, **options)
+
+    async def _asend(
+        self, model: BaseChatModel, messages: list[BaseMessage], config: RunnableConfig, options: Any
+    ) -> AIMessage:
+        return await model.ainvoke(messages, config, **options)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 
+from langchain_core.messages import AIMessage
+
 from critgraph.context import report, setting
+from critgraph.conversation import Conversation
 from critgraph.errors import CritGraphError
 from critgraph.models.faults import model_name
 from critgraph.stages.evidence import best, own_attempts
@@ -39,7 +42,6 @@ def conclude(pipeline: Pipeline, turn: Turn) -> Step[Attempt]:
 
 def _save_fix(pipeline: Pipeline, turn: Turn, draft: Attempt, fixed: Attempt) -> Step[None]:
     assert pipeline.bank is not None
-    incident = Incident.of(turn.conversation, pipeline.redact, draft["answer"], draft["failure"], fixed["answer"])
     model = pipeline.models.labeller
     labeller = Labeller(model, pipeline.prompts, turn.usage) if model else None
     origin = {
@@ -49,8 +51,12 @@ def _save_fix(pipeline: Pipeline, turn: Turn, draft: Attempt, fixed: Attempt) ->
         "thread": setting("thread_id") and str(setting("thread_id")),
     }
     try:
+        talk = Conversation.of([*turn.conversation.messages, AIMessage(draft["answer"])])
+        incident = Incident.of(
+            talk, pipeline.redact, question=turn.question, feedback=draft["failure"], correction=fixed["answer"]
+        )
         lesson = yield from remember(pipeline.bank, incident, labeller, pipeline.task.modes(), turn.warn, **origin)
-    except CritGraphError as error:
-        turn.warn(f"The fix was not saved. {error}")
+    except Exception as error:  # Nor may a redaction that raises cost the answer.
+        turn.warn(f"The fix was not saved: {error if isinstance(error, CritGraphError) else type(error).__name__}")
     else:
         report("save_fix", lesson=lesson.id)

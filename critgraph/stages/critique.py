@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from critgraph.models.calls import Call, can_constrain
 from critgraph.models.faults import describe
-from critgraph.stages.evidence import settle
+from critgraph.stages.evidence import own_attempts, settle
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.prompting import Prompt, paragraphs, quote
 from critgraph.stages.turn import Turn, Verdict
@@ -60,7 +60,7 @@ def read_verdict(text: str) -> Verdict:
 
 
 def critique(pipeline: Pipeline, turn: Turn) -> Step[None]:
-    attempt = turn.attempts[-1]
+    attempt = own_attempts(turn)[-1]
     twin = next((a for a in turn.attempts if a["answer"] == attempt["answer"] and a["critique"]), None)
     if twin:
         attempt["critique"], attempt["verdict"] = twin["critique"], twin["verdict"]

@@ -3,7 +3,7 @@
 from typing import get_args
 
 import numpy as np
-from langgraph.errors import GraphBubbleUp
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
 from critgraph.errors import InputError
 from critgraph.models.assignment import Stage
@@ -63,7 +63,9 @@ def settle(pipeline: Pipeline, turn: Turn) -> None:
 
 def own_attempts(turn: Turn) -> list[Attempt]:
     """The draft and what followed it."""
-    return [attempt for attempt in turn.attempts if attempt["stage"] != "trial"]
+    if not (attempts := [attempt for attempt in turn.attempts if attempt["stage"] != "trial"]):
+        raise InputError("There is no draft yet. Run generate before critique, refine, next_move and finish.")
+    return attempts
 
 
 def best(pipeline: Pipeline, turn: Turn) -> Attempt:
@@ -133,6 +135,11 @@ def _user_check(check: Check, turn: Turn, answer: str) -> Step[str | None]:
     """Why the answer failed, or `None`. A check that crashes has passed nothing."""
     try:
         result: object = yield from blocking(check, turn.question, answer)
+    except GraphInterrupt:
+        raise InputError(
+            "A check cannot interrupt: on resuming, its reply would be applied to a new draft. "
+            "Ask for approval in a node or a hook that follows the answer."
+        ) from None
     except GraphBubbleUp:
         raise
     except Exception as error:

@@ -8,7 +8,9 @@ from typing import Literal, TypedDict, Unpack, get_args
 from critgraph.bank import CritBank
 from critgraph.context import Scope, asked_models, current_scope
 from critgraph.errors import InputError
+from critgraph.models.agents import AgentModel
 from critgraph.models.assignment import Generator, Models
+from critgraph.redaction import Redact
 from critgraph.stages.answering import Layout
 from critgraph.stages.prompting import Replacement, checked_prompts
 from critgraph.tasks import Task, Text
@@ -17,7 +19,6 @@ from critgraph.validation import at_least, checked_scope, of_type, unknown
 Method = Literal["auto", "static", "dynamic", "ctrl"]
 CheckResult = bool | str | None
 Check = Callable[[str, str], CheckResult | Awaitable[CheckResult]]
-Redact = Callable[[str], str]
 
 
 class Options(TypedDict, total=False):
@@ -78,6 +79,10 @@ class Pipeline:
     def for_this_call(self) -> "Pipeline":
         """With the scope and the models that the runtime context names."""
         swaps = self.models.named(asked) if (asked := asked_models()) else {}
+        if "generator" in swaps and isinstance(self.models.generator, AgentModel):
+            raise InputError(
+                "The generator is an agent, and cannot be swapped for a model without its tools and rules."
+            )
         for stage, runs in {"trial": self.tries, "predictor": self.predicts}.items():
             if stage in swaps and not runs:
                 raise InputError(f"No {stage} is run here, so there is none to swap.")

@@ -1,6 +1,6 @@
 """Another attempt: a revision where there is feedback to act on, and otherwise a fresh sample."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
@@ -28,7 +28,7 @@ REFINER = Prompt(
 )
 
 
-def refine(pipeline: Pipeline, turn: Turn) -> Step[None]:
+def refine(pipeline: Pipeline, turn: Turn, make_call: Callable[..., Call] = Call) -> Step[None]:
     *before, last = own_attempts(turn)
     prompt = draft_prompt(pipeline, turn)
     faulted = last["outcome"] == "rejected" or (pipeline.method == "ctrl" and last["critique"])
@@ -38,7 +38,7 @@ def refine(pipeline: Pipeline, turn: Turn) -> Step[None]:
     if revising:
         feedback = {"answer": last["answer"], "critique": last["critique"], "failure": last["failure"]}
         prompt = REFINER.render(pipeline.prompts, messages=prompt, **feedback)
-    call = Call("refiner", pipeline.models["refiner"], prompt, sample=0 if revising else len(before) + 1)
+    call = make_call("refiner", pipeline.models["refiner"], prompt, sample=0 if revising else len(before) + 1)
     if reply := (yield from turn.consult(call)):
         yield from add_attempt(pipeline, turn, "refiner", reply, len(turn.attempts) - 1 if revising else None)
     else:

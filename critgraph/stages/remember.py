@@ -2,24 +2,23 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import BaseMessage
 
 from critgraph.bank import CritBank, Lesson
+from critgraph.bank.lesson import NO_CRITIQUE
 from critgraph.conversation import Conversation, Line, calls_of, line, shortened, write_run
-from critgraph.errors import InputError, StageError
+from critgraph.errors import StageError
 from critgraph.models.faults import describe, model_name
 from critgraph.ready import ready_modes
+from critgraph.redaction import Redact, redacted
 from critgraph.stages.label import Case, Labeller
-from critgraph.stages.pipeline import Redact
 from critgraph.stages.prompting import paragraphs, transcript
 from critgraph.steps import Step, blocking
-from critgraph.tool_calls import read_calls, write_calls
+from critgraph.tool_calls import read_calls
 
 _EARLIER_TURNS, _EARLIER_CHARACTERS = 6, 500
 _MOST_OWN_MODES = 30
-_NO_COMMENT = "This answer was reported as wrong."
 
 
 @dataclass(frozen=True)
@@ -35,42 +34,24 @@ class Incident:
 
     @classmethod
     def of(
-        cls, talk: Conversation, redact: Redact | None, answer: str | None, feedback: str | None, correction: str | None
+        cls, talk: Conversation, redact: Redact | None, *, question: str, feedback: str | None, correction: str | None
     ) -> "Incident":
-        """`answer` is what was wrong, if it is not the conversation's own ending."""
-
-        def clean(value: Any) -> Any:
-            """Each string and number by itself, since JSON's escapes could hide a match."""
-            if isinstance(value, dict):
-                return {clean(key): clean(item) for key, item in value.items()}
-            if isinstance(value, list):
-                return [clean(item) for item in value]
-            if redact is None or value is None or isinstance(value, bool):
-                return value
-            if not isinstance(redacted := redact(str(value)), str):
-                raise InputError(f"redact must return text, not {type(redacted).__name__}.")
-            return value if redacted == str(value) else redacted
+        """The mistake is all that follows the conversation's question."""
 
         def said(message: BaseMessage) -> Line:
-            role, text = line(AIMessage(message.text) if isinstance(message, AIMessage) else message)
-            calls = [{"name": call["name"], "args": clean(call["args"])} for call in calls_of([message])]
-            text = text and clean(text)
-            return role, f"{text}\n{write_calls(calls)}".strip() if calls else text
+            role, text = line(message)
+            return role, redacted(text, redact)
 
         # Earlier tool traffic is left out: it is long, and says little about what the question means.
         earlier = [turn for turn in talk.before if turn.type != "tool" and not calls_of([turn])][-_EARLIER_TURNS:]
-        if correction and (calls := read_calls(correction)) and correction == write_calls(calls):
-            correction = write_calls([call | {"arguments": clean(call["arguments"])} for call in calls])
-        else:
-            correction = correction and clean(correction)
         used = [*calls_of(talk.since), *read_calls(correction or "")]
         return cls(
             history=[(role, shortened(text, _EARLIER_CHARACTERS)) for role, text in map(said, earlier)],
-            question=clean(talk.question),
-            mistake=write_run(map(said, [*talk.since, AIMessage(answer or "")])),
+            question=redacted(question, redact),
+            mistake=write_run(map(said, talk.since)),
             tools=[call["name"] for call in used if call["name"]],
-            feedback=feedback and clean(feedback),
-            correction=correction,
+            feedback=feedback and redacted(feedback, redact),
+            correction=correction and redacted(correction, redact),
         )
 
 
@@ -85,24 +66,24 @@ def remember(
     """Bank an incident: pending, unless it has a correction. If the labeller fails, it is banked unlabelled."""
     fields = {
         "history": [{"role": role, "content": text} for role, text in incident.history],
-        "critique": incident.feedback or _NO_COMMENT,
+        "critique": incident.feedback or NO_CRITIQUE,
         "status": "active" if incident.correction else "pending",
         **{name: getattr(incident, name) for name in ("question", "mistake", "tools", "correction")},
         **origin,
     }
     lesson = Lesson.parse(fields, "The lesson")
     known = yield from blocking(bank.find, lesson.id)
-    # A critique that was written for another correction may contradict this one.
+    # The old critique may contradict a new correction, or hold a comment that nobody approved.
     outdated = bool(known and lesson.correction and lesson.correction != known.correction)
-    if known and not outdated and (known.labelled_by or not labeller or known.status != lesson.status):
-        if not incident.feedback:
-            lesson = lesson.model_copy(update={"critique": known.critique})
-    elif labeller:
+    if known and outdated:
+        kept = {name: getattr(lesson, name) or getattr(known, name) for name in ("modes", "source_model", "thread")}
+        lesson = lesson.model_copy(update=kept)
+    settled = known and not outdated and (known.labelled_by or known.status != lesson.status)
+    if labeller and not settled:
         try:
             lesson = yield from _labelled(bank, lesson, incident, labeller, modes)
         except StageError as error:
-            warn(f"{error} The lesson is saved without modes. Report it again to have it labelled.")
-    outdated = outdated or bool(known and known.critique == _NO_COMMENT and known.status == lesson.status)
+            warn(f"{error} The lesson is saved unlabelled. Report it again to have it labelled.")
     return (yield from blocking(bank.add_many, [lesson], replacing=[lesson.id] if outdated else []))[0]
 
 

@@ -11,6 +11,8 @@ from critgraph.steps import Step
 
 
 def trial(pipeline: Pipeline, turn: Turn) -> Step[None]:
+    if pipeline.models.trial is None:
+        return
     # For `dynamic` the trial only informs the prediction, and an empty bank leaves nothing to predict.
     if pipeline.method == "dynamic" and not (yield from bank_profile(pipeline, turn)):
         return

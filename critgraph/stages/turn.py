@@ -69,7 +69,8 @@ class Turn:
 
     @property
     def question(self) -> str:
-        return self.conversation.question if self.asked is None else self.asked
+        talk = self.conversation
+        return self.asked if self.asked is not None and talk.summarised else talk.question
 
     @property
     def earlier(self) -> list[Line]:
