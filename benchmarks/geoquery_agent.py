@@ -27,7 +27,7 @@ parser = argparse.ArgumentParser()
 for name, kind in [("data", Path), ("url", str), ("work", Path)]:
     parser.add_argument(name, type=kind)
 parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
-parser.add_argument("--train", type=int, default=300, help="questions to build from")
+parser.add_argument("--train", type=int, default=200, help="questions to build from")
 parser.add_argument("--split", default="test")
 parser.add_argument("-n", type=int, default=150)
 parser.add_argument("--layout", help="by default, the middleware's")

@@ -112,7 +112,9 @@ def in_an_agent(bank, slow):
             ][1:]
             added = statistics.quantiles([1000 * (ours - bare) for bare, ours in pairs], n=20)
             ratio = statistics.median(ours / bare for bare, ours in pairs)
-            print(f"  middleware, {kind}, {style}: +{added[9]:.1f} ms, p95 +{added[18]:.1f} ms, {ratio:.1f}x", flush=True)
+            print(
+                f"  middleware, {kind}, {style}: +{added[9]:.1f} ms, p95 +{added[18]:.1f} ms, {ratio:.1f}x", flush=True
+            )
         batch = [{"messages": [("user", question())]} for _ in range(BATCH)]
         agents = [create_agent(endpoint("m", slow), middleware=ours) for ours in ([], [CritMiddleware(bank)])]
         bare, ours = (timed(loop.run, agent.abatch(batch)) for agent in agents)

@@ -147,3 +147,13 @@ def test_auto_replaces_a_draft_only_on_evidence(attempts, trial, critic, rounds)
 )
 def test_verdicts(text, verdict):
     assert read_verdict(text) == verdict
+
+
+def test_a_reply_that_imitates_the_lessons_is_no_answer(bank):
+    echo, asked = "<lesson>\n<mistake>\nNine.", {"question": "How many apples are left?"}
+    out = create_graph(ScriptedModel(echo), bank=bank, method="static").invoke(asked)
+    assert out["outcome"] == "rejected" and "imitated" in out["warnings"][0]
+    assert (
+        create_graph(ScriptedModel([echo, "Three."]), bank=bank, check=lambda *_: True).invoke(asked)["answer"]
+        == "Three."
+    )

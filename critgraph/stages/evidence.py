@@ -33,7 +33,10 @@ def add_attempt(pipeline: Pipeline, turn: Turn, stage: Stage, reply: Reply, revi
         verdict=None,
         outcome="unverified",
     )
-    if defect := _defect(reply):
+    if reply.text.startswith("<lesson>") and turn.lessons and stage != "trial" and not reply.truncated:
+        turn.warn(f"{describe(stage, pipeline.models[stage])} imitated its lessons instead of answering.")
+        attempt["failure"] = "That is another note, not an answer. Reply to the request itself."
+    elif defect := _defect(reply):
         turn.warn(f"{describe(stage, pipeline.models[stage])} {defect}")
         attempt["failure"] = "The answer was cut off before its end." if reply.truncated else "The answer is empty."
     else:
