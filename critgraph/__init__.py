@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from critgraph.bank import CritBank, Lesson
+    from critgraph.budget import Budget
     from critgraph.config import load_config
     from critgraph.errors import CritGraphError
     from critgraph.graph import create_graph
+    from critgraph.judging import ajudge, judge
     from critgraph.learning.build import build_bank
     from critgraph.learning.feedback import alearn, learn
     from critgraph.middleware import CritMiddleware
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from critgraph.tool import create_tool
 
 __all__ = [
+    "Budget",
     "CritBank",
     "CritGraphError",
     "CritMiddleware",
@@ -24,17 +27,20 @@ __all__ = [
     "Models",
     "NodeState",
     "Nodes",
+    "ajudge",
     "alearn",
     "build_bank",
     "create_graph",
     "create_tool",
     "endpoint",
+    "judge",
     "learn",
     "load_config",
 ]
 
 # Loaded on first use: LangGraph and the OpenAI client take seconds to import.
 _HOMES = {
+    "Budget": "budget",
     "CritBank": "bank",
     "CritGraphError": "errors",
     "CritMiddleware": "middleware",
@@ -42,11 +48,13 @@ _HOMES = {
     "Models": "models.assignment",
     "NodeState": "nodes",
     "Nodes": "nodes",
+    "ajudge": "judging",
     "alearn": "learning.feedback",
     "build_bank": "learning.build",
     "create_graph": "graph",
     "create_tool": "tool",
     "endpoint": "models.endpoints",
+    "judge": "judging",
     "learn": "learning.feedback",
     "load_config": "config",
 }

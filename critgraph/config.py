@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from critgraph.tasks import Task
 
 _GRAPH_OPTIONS = {
-    *("method", "rounds", "scope", "system_prompt", "prompts"),
+    *("method", "rounds", "votes", "scope", "system_prompt", "prompts"),
     *("k", "lesson_tokens", "layout", "source_models"),
 }
 
@@ -52,6 +52,7 @@ class Config(Checked, frozen=True):
     bank: str | None = None
     method: str | None = None
     rounds: int | None = None
+    votes: int | None = None
     scope: str | None = None
     system_prompt: str | None = None
     prompts: dict[str, str] | None = None

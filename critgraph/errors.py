@@ -17,6 +17,10 @@ class ServeError(CritGraphError):
     """A local model server could not be started, or stopped by itself."""
 
 
+class SandboxError(CritGraphError):
+    """There is no sandbox, or it did not start. This says nothing about the code that was to be run."""
+
+
 class StageError(CritGraphError):
     """A model call failed. The message names the stage, the model, its URL and the fix."""
 

@@ -21,9 +21,10 @@ from critgraph.stages.turn import Attempt, Outcome
 
 
 class Input(TypedDict, total=False):
-    """A question, or a conversation that ends in one."""
+    """A question, or a conversation that ends in one. `tests` are for the check of `Code`."""
 
     question: Annotated[str | None, EphemeralValue]
+    tests: Annotated[Any, EphemeralValue]
     messages: Annotated[list[AnyMessage], add_messages]
 
 
@@ -43,6 +44,9 @@ class Result(TypedDict, total=False):
 
 class State(Result, total=False):
     question: Annotated[str | None, EphemeralValue]
+    tests: Annotated[Any, EphemeralValue]
+    visible_tests: Any
+    budget_left: dict[str, float]
     models_down: list[str]
     refiner_failed: bool
     check_crashed: bool

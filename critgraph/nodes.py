@@ -17,7 +17,7 @@ from critgraph.stages.conclude import Node, conclude, perform
 from critgraph.stages.critique import critique
 from critgraph.stages.gates import Move, next_move
 from critgraph.stages.generate import draft_prompt, generate
-from critgraph.stages.pipeline import Options, create_pipeline
+from critgraph.stages.pipeline import Options, Pipeline, create_pipeline
 from critgraph.stages.predict import predict_modes
 from critgraph.stages.refine import refine
 from critgraph.stages.retrieve import retrieve
@@ -66,19 +66,21 @@ class Nodes:
 
     def messages(self, state: Any) -> list[BaseMessage]:
         """The state's messages with the retrieved lessons in them, for a model node of your own."""
-        return draft_prompt(self.pipeline, self._turn(state), agent=True)
+        turn = self._turn(state)
+        return draft_prompt(self._for(turn), turn, agent=True)
 
     def _stage(self, node: Node) -> RunnableLambda[Any, Update]:
         def step(state: Any) -> Step[Update]:
             turn = self._turn(state)
-            yield from perform(node, self.pipeline.for_this_call(), turn)
+            yield from perform(node, self._for(turn), turn)
             return self._update(state, turn)
 
         return _slow(node.__name__, step)
 
     def _prepare(self, state: Any) -> Update:
         """Take the question, and clear what a checkpointer kept of the last turn."""
-        self.pipeline.for_this_call()  # Refuses a missing scope or an unknown model before any call.
+        tests = _get(state, "tests") if self._key is None or self.pipeline.task.takes_tests else None
+        self.pipeline.for_this_call(tests)  # Refuses bad tests, a missing scope or an unknown model before any call.
         question = _get(state, "question") if self._key is None else None
         spoken = [turn for turn in _get(state, "messages") or [] if not isinstance(turn, SystemMessage)]
         asked = spoken[-1] if spoken and isinstance(spoken[-1], HumanMessage) else None
@@ -89,12 +91,12 @@ class Nodes:
         # As a dict, because a message object would be echoed into the message stream.
         new = [] if question is None or (asked and asked.text == question) else [{"role": "user", "content": question}]
         cleared = {key: getattr(Turn([]), key) for key in TURN_KEYS} | {"answer": "", "value": None}
-        cleared["outcome"] = "unverified"
+        cleared |= {"outcome": "unverified", "visible_tests": tests, "budget_left": self.pipeline.budget.caps()}
         return cleared | {"messages": new} if self._key is None else {self._key: cleared}
 
     def _finish(self, state: Any) -> Step[Update]:
         turn = self._turn(state)
-        chosen = yield from conclude(self.pipeline.for_this_call(), turn)
+        chosen = yield from conclude(self._for(turn), turn)
         # Under the id that was streamed, the answer is not streamed again. Under an earlier one, it would overwrite.
         reused = any(message.id == turn.streamed_id for message in turn.messages)
         message = AIMessage(chosen["answer"], id=None if reused else turn.streamed_id)
@@ -102,7 +104,11 @@ class Nodes:
         return self._update(state, turn, **result) | {"messages": [message]}
 
     def _next_move(self, state: Any) -> Move:
-        return next_move(self.pipeline.for_this_call(), self._turn(state))
+        turn = self._turn(state)
+        return next_move(self._for(turn), turn)
+
+    def _for(self, turn: Turn) -> Pipeline:
+        return self.pipeline.for_this_call(turn.visible_tests)
 
     def _own(self, state: Any) -> Mapping[str, Any]:
         own: Mapping[str, Any] | None = state if self._key is None else _get(state, self._key)

@@ -6,13 +6,16 @@ or thrown the error. `run` and `arun` are the only code that knows which kind of
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Awaitable, Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeVar, cast
 
 T = TypeVar("T")
+_MOST_THREADS = 64
 
 
 class Effect(Protocol):
@@ -50,6 +53,58 @@ async def _awaited(awaitable: Awaitable[T]) -> T:
 def blocking(function: Callable[..., T], *args: Any, **kwargs: Any) -> Step[T]:
     """Call a plain or async function without holding up an event loop."""
     return cast(T, (yield _Blocking(partial(function, *args, **kwargs))))
+
+
+class Overdue(Exception):
+    """A `Deadline` has passed."""
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """An effect that is given up after so many seconds. What runs in a thread is left to end by itself."""
+
+    effect: Effect
+    seconds: float
+
+    def run(self) -> Any:
+        result: Future[Any] = Future()
+
+        def work() -> None:
+            try:
+                result.set_result(self.effect.run())
+            except BaseException as error:
+                result.set_exception(error)
+
+        threading.Thread(target=copy_context().run, args=[work], daemon=True).start()
+        if not wait([result], self.seconds).done:
+            raise Overdue
+        return result.result()
+
+    async def arun(self) -> Any:
+        try:
+            async with asyncio.timeout(self.seconds) as limit:
+                return await self.effect.arun()
+        except TimeoutError:
+            if limit.expired():
+                raise Overdue from None
+            raise
+
+
+@dataclass(frozen=True)
+class _Together:
+    steps: list[Step[Any]]
+
+    def run(self) -> Any:
+        with ThreadPoolExecutor(min(len(self.steps), _MOST_THREADS)) as pool:
+            return [job.result() for job in [pool.submit(copy_context().run, run, step) for step in self.steps]]
+
+    async def arun(self) -> Any:
+        return await asyncio.gather(*map(arun, self.steps))
+
+
+def together(steps: Iterable[Step[T]]) -> Step[list[T]]:
+    """Run steps that share nothing at the same time."""
+    return cast(list[T], (yield _Together(list(steps))))
 
 
 def run(step: Step[T], perform: Callable[[Effect], Any] = lambda effect: effect.run()) -> T:

@@ -1,6 +1,7 @@
 """Turning bad input into a message that names the cause."""
 
 import difflib
+import math
 from collections.abc import Iterable
 from types import UnionType
 from typing import Any, Self
@@ -25,6 +26,13 @@ def at_least(minimum: int, **numbers: int) -> None:
     for name, number in numbers.items():
         if not isinstance(number, int) or number < minimum:
             raise InputError(f"{name} must be a whole number of at least {minimum}, not {number!r}.")
+
+
+def positive(**numbers: float) -> None:
+    """Refuse any of the named values that is not a finite number above 0."""
+    for name, number in numbers.items():
+        if not (isinstance(number, int | float) and 0 < number < math.inf):
+            raise InputError(f"{name} must be a positive number, not {number!r}.")
 
 
 def of_type(kind: type | UnionType, example: str, **values: object) -> None:

@@ -144,3 +144,15 @@ def test_ask_warns_of_a_missing_bank_and_does_not_make_it(cli, tmp_path, server)
     result = json.loads(cli("ask", "What is half of 10?", "--json")[1])
     assert result["value"] == "5" and "there is no bank there" in result["warnings"][0]
     assert not (tmp_path / "b").exists()
+
+
+def test_judge(cli, tmp_path, server):
+    verdicts = server(lambda body: f"Overall judgment: {'Correct' if 'Five' in str(body) else 'Incorrect'}")
+    configure(tmp_path, verdicts.url)
+    for name, text in {"q": "What is half of 10?", "a": "Four", "b": "Five"}.items():
+        (tmp_path / name).write_text(text)
+    assert cli("judge", "--files", "q", "a", "b")[1].endswith("Answer 2 is the best.\n")
+    result = json.loads(cli("judge", "What is half of 10?", "Five", "--votes", "2", "--json")[1])
+    assert (result["scores"], result["usage"]["critic"]["calls"]) == ([1], 2)
+    status, _, error = cli("judge", "--files", "q", "missing")
+    assert status == 1 and "missing" in error

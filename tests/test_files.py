@@ -6,6 +6,7 @@ import pytest
 
 from critgraph.errors import InputError
 from critgraph.learning.questions import Question, read_questions
+from critgraph.tasks import Math
 
 CSV = 'question,mistake,critique,modes\n"a, b",007,NA,"x, y"\n'
 
@@ -65,7 +66,7 @@ def test_questions_in_the_layouts_of_gsm8k_and_math(tmp_path):
         '{"problem": "b", "solution": "So \\\\boxed{3}.", "level": "Level 1"}\n'
         '{"problem": "c", "solution": "So \\\\boxed{0.5}.", "answer": 0.50}\n'
     )
-    assert read_questions(tmp_path / "q.jsonl") == [
+    assert read_questions(tmp_path / "q.jsonl", Math()) == [
         Question("a", "1+1=<<1+1=2>>2\n#### 2"),
         Question("b", r"So \boxed{3}.", r"So \boxed{3}."),
         Question("c", "0.50", r"So \boxed{0.5}."),
@@ -74,15 +75,15 @@ def test_questions_in_the_layouts_of_gsm8k_and_math(tmp_path):
 
 def test_other_columns_and_rows_from_python():
     rows = [{"The Prompt": "a", "gold": 0}, ("b", 1), ("b", 1)]
-    named = read_questions(rows, question_column="the prompt", answer_column="Gold")
+    named = read_questions(rows, Math(), question_column="the prompt", answer_column="Gold")
     assert named == [Question("a", "0"), Question("b", "1")]
     with pytest.raises(InputError, match=r"Question 1 has no question or problem\. Its columns are the_prompt, gold"):
-        read_questions(rows)
+        read_questions(rows, Math())
     with pytest.raises(InputError, match="Question 1 has no answer"):
-        read_questions([("q", float("nan"))])
+        read_questions([("q", float("nan"))], Math())
 
 
 def test_a_folder_of_one_file_per_problem(tmp_path):
     (tmp_path / "algebra").mkdir()
     (tmp_path / "algebra/1.json").write_text('{"problem": "p", "solution": "s"}')
-    assert read_questions(tmp_path) == [Question("p", "s", "s")]
+    assert read_questions(tmp_path, Math()) == [Question("p", "s", "s")]

@@ -59,6 +59,11 @@ def is_seven(question, text):
         ({"attempts": [5, 6], "critic": [NO, YES], "method": "ctrl"}, "6", "approved"),
         ({"attempts": [5, 7], "critic": [YES], "check": is_seven, "method": "ctrl"}, "7", "checked"),
         ({"attempts": [5, 6, 8], "critic": [NO] * 3, "method": "ctrl"}, "5", "rejected"),
+        ({"attempts": [5], "critic": [NO, YES, YES], "method": "ctrl", "votes": 3}, "5", "approved"),
+        ({"attempts": [5, 6], "critic": [YES, NO, NO, YES, YES], "method": "ctrl", "votes": 3}, "6", "approved"),
+        ({"attempts": [5, 6], "critic": [YES, NO, YES, YES], "method": "ctrl", "votes": 2}, "6", "approved"),
+        ({"attempts": [5, 6], "critic": [YES, NO, NO, YES, YES], "votes": 3}, "6", "approved"),
+        ({"attempts": [5], "critic": [YES, NO], "votes": 2}, "5", "unverified"),
     ],
 )
 def test_outcome_and_cost(setup, value, outcome):

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from critgraph.cli import answer, bank, build, servers
+from critgraph.cli import answer, bank, build, judge, servers
 from critgraph.errors import CritGraphError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (answer.demo, answer.ask, servers.serve, servers.doctor):
+for command in (answer.demo, answer.ask, judge.judge, servers.serve, servers.doctor):
     app.command()(command)
 bank.app.command()(build.build)
 app.add_typer(bank.app, name="bank")

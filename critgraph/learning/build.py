@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from copy import copy
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -16,9 +17,9 @@ from critgraph.learning.runner import BuildReport, Runner
 from critgraph.models.agents import AgentModel
 from critgraph.models.assignment import Generator, Model, Models, answering_model
 from critgraph.models.faults import model_name
+from critgraph.models.prompting import Replacement, checked_prompts
 from critgraph.stages.label import Labeller
-from critgraph.stages.prompting import Replacement, checked_prompts
-from critgraph.tasks import Task
+from critgraph.tasks import Task, Text
 from critgraph.validation import at_least, checked_scope, of_type
 
 
@@ -69,23 +70,27 @@ def build_bank(
     if not weak:
         raise InputError("A build needs a model to make the mistakes: set the trial model, or give weak models.")
     learners = _learners(weak, task, run_tools, context)
+    judge = models["labeller"]
+    if isinstance(task, Text) and task.judge:
+        # Asked by the build, it sees the question too, and its replies are kept for a resume.
+        judge, task = task.judge, copy(task)
+        task.judge = None
     teacher = Teacher(
         learners,
         samples or (1 if any(isinstance(model, AgentModel) for model in learners) else 3),
         Labeller(models["labeller"], checked_prompts(prompts)),
+        judge,
         task,
         checked_scope(scope),
         system_prompt,
     )
     rows = read_questions(
         questions,
+        task,
         question_column=question_column,
         answer_column=answer_column,
         solution_column=solution_column,
-        calls=task.grades_calls,
     )[:limit]
-    for row in rows if task.grades_calls else ():
-        task.solution(row.expected)  # Before any tool is run, this refuses a gold answer that is no call.
     given = task.modes() if modes is None else {} if modes == "discover" else given_modes(modes)
     bank = bank if isinstance(bank, CritBank) else CritBank(bank)
     bank.add_many([])  # Before any call is paid for, this refuses a bank that cannot take lessons.

@@ -8,10 +8,11 @@ from langchain_core.messages import BaseMessage, HumanMessage
 
 from critgraph.errors import StageError
 from critgraph.models.faults import describe
-from critgraph.stages.label import Case, Labeller, case_message
+from critgraph.models.prompting import Prompt, paragraphs, quote
+from critgraph.stages.label import Labeller
 from critgraph.stages.mode_names import MOST_MODES, snake_case
-from critgraph.stages.prompting import Prompt, paragraphs, quote
 from critgraph.steps import Step
+from critgraph.tasks.judge import Case, case_message
 
 TARGET = 20
 _MOST_NAMES = 150

@@ -12,10 +12,10 @@ from critgraph.conversation import Conversation, line
 from critgraph.errors import InputError
 from critgraph.learning.modes import Modes, given_modes
 from critgraph.models.assignment import Model, chat_model
+from critgraph.models.prompting import Replacement, checked_prompts
 from critgraph.redaction import Redact
 from critgraph.stages.label import Labeller
 from critgraph.stages.pipeline import takes
-from critgraph.stages.prompting import Replacement, checked_prompts
 from critgraph.stages.remember import Incident, remember
 from critgraph.steps import Step, arun, blocking, run
 from critgraph.tool_calls import as_calls, write_calls

@@ -9,17 +9,18 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage
 
 from critgraph.bank import Lesson
-from critgraph.conversation import write_run
+from critgraph.conversation import shortened, write_run
 from critgraph.learning.journal import digest, model_key
 from critgraph.learning.questions import Question
 from critgraph.models.agents import AgentModel
 from critgraph.models.calls import Call, Reply, ask
 from critgraph.models.faults import model_name
+from critgraph.models.prompting import paragraphs, quote
 from critgraph.stages.answering import TRIAL, answer_prompt, for_an_agent
-from critgraph.stages.label import Case, Labeller
-from critgraph.stages.prompting import paragraphs, quote
+from critgraph.stages.label import Labeller
 from critgraph.steps import Step
 from critgraph.tasks import Task
+from critgraph.tasks.judge import Case, judged
 from critgraph.tool_calls import read_calls
 
 Grade = Literal["right", "wrong", "truncated", "non_attempts", "ungraded"]
@@ -27,6 +28,7 @@ _DECLINES = re.compile(
     r"(?is)(?:(?:I.m |I am )?sorry,? (?:but )?)?I(?: don.t know| do not know| can.?t| cannot|.m unable| am unable)"
     r"(?: (?:to )?(?:help|answer|assist|say|solve|the answer)\b.{0,120})?\W*"
 )
+_SHOWN_OF_TESTS = 2000
 _JUDGED: dict[str, Grade] = {"right": "right", "wrong": "wrong", "unanswered": "non_attempts"}
 
 
@@ -53,6 +55,7 @@ class Teacher:
     weak: Sequence[BaseChatModel]
     samples: int
     labeller: Labeller
+    judge: BaseChatModel
     task: Task
     scope: str | None
     system_prompt: str | None
@@ -86,7 +89,8 @@ class Teacher:
         return answers
 
     def case(self, question: Question, attempt: str, correction: str | None = None) -> Case:
-        return Case(question.question, attempt, correction or self._reference(question) or question.expected)
+        gold = question.expected if self.task.gold_is_result else shortened(question.expected, _SHOWN_OF_TESTS)
+        return Case(question.question, attempt, correction or self._reference(question) or gold)
 
     def lessons(
         self, question: Question, answers: Sequence[Answer], modes: Mapping[str, str]
@@ -116,7 +120,7 @@ class Teacher:
             reply = Reply(reply.calls, calls=reply.calls)
         elif reply.steps and reply.steps[-1][0] == "tool" and not (reply.text or reply.truncated):
             return "wrong"  # It ended on a call that failed.
-        if reply.truncated:
+        if reply.truncated and not self.task.whole(reply.text):
             return "truncated"
         if self.task.extract(reply.text) is None or reply.text == question.question:
             return "non_attempts"
@@ -126,7 +130,8 @@ class Teacher:
         if right is False and _DECLINES.fullmatch(reply.text):
             return "non_attempts"
         if right is None and self.task.needs_judge:
-            return _JUDGED.get((yield from self.labeller.judge(self.case(question, reply.text))), "ungraded")
+            judgment = yield from judged(self.judge, self.case(question, reply.text), self.labeller.prompts)
+            return _JUDGED.get(judgment, "ungraded")
         return "ungraded" if right is None else "right" if right else "wrong"
 
     def _contradicts_itself(self, question: Question) -> bool:
@@ -148,11 +153,13 @@ class Teacher:
         if found is None:
             sound = (a.text for a in answers if a.grade == "right" and self._is_sound(question, a.text))
             found = next(sound, None)
+        if found or not self.task.gold_is_result:
+            return found
         hint = paragraphs(
             quote("reference", question.expected),
             "The reference is the right result. Derive it step by step, as if you had not been told.",
         )
-        return found or (yield from self._solve(question, hint))
+        return (yield from self._solve(question, hint))
 
     def _solve(self, question: Question, hint: str | None) -> Step[str | None]:
         asked = [HumanMessage(paragraphs(question.question, hint))]

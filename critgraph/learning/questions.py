@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from critgraph.bank.lesson import MAX_CHARACTERS
 from critgraph.errors import InputError
 from critgraph.tables import by_column, column_name, read_rows
-from critgraph.tool_calls import as_calls
+from critgraph.tasks import Task
 
 Questions = str | os.PathLike[str] | Iterable[Mapping[str, Any] | tuple[str, Any]]
 
@@ -27,19 +27,17 @@ class Question:
 
 def read_questions(
     source: Questions,
+    task: Task,
     *,
     question_column: str | None = None,
     answer_column: str | None = None,
     solution_column: str | None = None,
-    calls: bool = False,
 ) -> list[Question]:
-    """Distinct questions in their order. The default columns are those of GSM8K and MATH.
-
-    With `calls`, an answer may be tool calls or their arguments, which become JSON.
-    """
-    asked = [column_name(question_column)] if question_column else ["question", "problem"]
-    solved = [column_name(solution_column or "solution")]
-    answered = [column_name(answer_column)] if answer_column else ["answer", *solved]
+    """Distinct questions in their order. The default columns are the task's."""
+    asked = [column_name(question_column)] if question_column else task.question_columns
+    solved = [column_name(solution_column)] if solution_column else task.solution_columns
+    usual = [solved[0] if name == "solution" else name for name in task.answer_columns]
+    answered = [column_name(answer_column)] if answer_column else usual
     if isinstance(source, str | os.PathLike):
         rows = read_rows(Path(source), [asked, answered])
     else:
@@ -50,35 +48,43 @@ def read_questions(
             rows.append((f"Question {number}", by_column(fields, f"Question {number}")))
     if solution_column and rows and not any(solved[0] in row for _, row in rows):
         raise InputError(f"No row has the column {solution_column!r}.")
-    questions = [
-        Question(_required(row, asked, where), _required(row, answered, where, calls), _cell(row, solved, where))
-        for where, row in rows
-    ]
+    questions = []
+    for where, row in rows:
+        question = _text(_required(row, asked, where), "question", where)
+        gold = _required(row, answered, where)
+        try:
+            question, gold = task.read(question, gold, row)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        solution = _cell(row, solved)
+        worked = None if solution is None else _text(solution, "solution", where)
+        questions.append(Question(question, _text(gold, "answer", where, limited=task.gold_is_result), worked))
     if not questions:
         raise InputError("There are no questions to build from.")
     return list(dict.fromkeys(questions))
 
 
-def _cell(row: Mapping[str, Any], names: list[str], where: str, structured: bool = False) -> str | None:
-    for name in names:
-        value = row.get(name)
-        if structured and (isinstance(value, dict) or as_calls(value)):
-            value = json.dumps(value, ensure_ascii=False)
-        if isinstance(value, list | dict):
-            raise InputError(f"{where}: {name!r} must be text or a number, not a {type(value).__name__}.")
-        blank = value is None or (isinstance(value, float) and math.isnan(value))  # NaN is pandas' blank.
-        text = "" if blank else json.dumps(value) if isinstance(value, bool) else str(value).strip()
-        if len(text) > MAX_CHARACTERS:
-            raise InputError(f"{where}: {name!r} is over the limit of {MAX_CHARACTERS:,} characters.")
-        if text:
-            return text
+def _cell(row: Mapping[str, Any], names: Sequence[str]) -> Any:
+    """The first of the columns that is not blank. NaN is pandas' blank."""
+    for value in map(row.get, names):
+        if not (value is None or (isinstance(value, float) and math.isnan(value)) or not str(value).strip()):
+            return value
     return None
 
 
-def _required(row: Mapping[str, Any], names: list[str], where: str, structured: bool = False) -> str:
-    if (text := _cell(row, names, where, structured)) is None:
+def _required(row: Mapping[str, Any], names: Sequence[str], where: str) -> Any:
+    if (value := _cell(row, names)) is None:
         raise InputError(
             f"{where} has no {' or '.join(names)}. Its columns are {', '.join(row)}. "
             "Fill it in, or name the column to use."
         )
+    return value
+
+
+def _text(value: object, name: str, where: str, *, limited: bool = True) -> str:
+    if isinstance(value, list | dict):
+        raise InputError(f"{where}: the {name} must be text or a number, not a {type(value).__name__}.")
+    text = json.dumps(value) if isinstance(value, bool) else str(value).strip()
+    if limited and len(text) > MAX_CHARACTERS:
+        raise InputError(f"{where}: the {name} is over the limit of {MAX_CHARACTERS:,} characters.")
     return text

@@ -13,12 +13,12 @@ from critgraph.bank import Lesson
 from critgraph.context import report
 from critgraph.conversation import Conversation
 from critgraph.middleware.failures import Result, rounds_of_results
+from critgraph.models.prompting import paragraphs, quote
 from critgraph.stages.answering import NOTES, between, note
 from critgraph.stages.conclude import perform, progress
 from critgraph.stages.generate import draft_prompt
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.predict import predict_from, predict_modes
-from critgraph.stages.prompting import paragraphs, quote
 from critgraph.stages.retrieve import bank_profile, fit, retrieve
 from critgraph.stages.trial import trial, try_question
 from critgraph.stages.turn import DROPPED, Turn
@@ -40,6 +40,7 @@ class Memory(TypedDict):
     tool_lessons: dict[str, list[str]]
     failures: dict[str, int]
     models_down: list[str]
+    budget_left: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class Coach:
 
     def _open(self) -> Step[None]:
         pipeline, turn = self.pipeline, self.turn
-        if not (self.tools or pipeline.check):
+        if not (self.tools or pipeline.decisive):
             for node in [trial] * pipeline.tries + [predict_modes] * pipeline.predicts:
                 yield from perform(node, pipeline, turn)
         elif pipeline.predicts and (yield from bank_profile(pipeline, turn)):

@@ -79,8 +79,9 @@ class CritMiddleware(AgentMiddleware[CritState, Any]):
     def before_agent(self, state: CritState, runtime: Runtime[Any]) -> dict[str, Any]:
         """Clear what a checkpointer kept of the last turn. A run that resumes from an interrupt skips this."""
         current_scope(self._pipeline.scoped_by)  # Refuses a missing scope before any other hook calls a model.
+        caps = self._pipeline.budget.caps()
         summary = Summary(outcome="unverified", modes=[], lessons=[], warnings=[], usage={})
-        memory = Memory(question=None, lessons=[], tool_lessons={}, failures={}, models_down=[])
+        memory = Memory(question=None, lessons=[], tool_lessons={}, failures={}, models_down=[], budget_left=caps)
         return {"critgraph": summary, "critgraph_memory": memory}
 
     async def abefore_agent(self, state: CritState, runtime: Runtime[Any]) -> dict[str, Any]:
@@ -102,7 +103,9 @@ class CritMiddleware(AgentMiddleware[CritState, Any]):
             state = self.before_agent(state, request.runtime)
         summary, memory = deepcopy(state["critgraph"]), deepcopy(state["critgraph_memory"])
         messages = [*filter(None, [request.system_message]), *request.messages]
-        turn = Turn(messages, asked=memory["question"], models_down=memory["models_down"])
+        turn = Turn(
+            messages, asked=memory["question"], models_down=memory["models_down"], budget_left=memory["budget_left"]
+        )
         turn.modes, turn.warnings, turn.usage = summary["modes"], summary["warnings"], summary["usage"]
         pipeline = replace(self._pipeline, models=self._pipeline.models.around(request.model)).for_this_call()
         step = ModelStep(pipeline, self._rules, request, handler, turn, memory)

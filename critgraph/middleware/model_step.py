@@ -19,6 +19,7 @@ from critgraph.middleware.coaching import Coach, Memory
 from critgraph.middleware.failures import count_failures, rounds_of_results
 from critgraph.middleware.tool_rules import ToolRules
 from critgraph.models.faults import explain
+from critgraph.models.prompting import paragraphs, quote
 from critgraph.models.usage import add_usage
 from critgraph.stages.call_review import objection
 from critgraph.stages.conclude import conclude, perform, progress
@@ -26,8 +27,8 @@ from critgraph.stages.critique import critique
 from critgraph.stages.evidence import add_attempt
 from critgraph.stages.gates import next_move
 from critgraph.stages.pipeline import Pipeline
-from critgraph.stages.prompting import paragraphs, quote
 from critgraph.stages.refine import refine
+from critgraph.stages.spending import OverBudget, charge
 from critgraph.stages.trial import trial
 from critgraph.stages.turn import Outcome, Turn
 from critgraph.steps import Step
@@ -57,7 +58,7 @@ class ModelStep:
         self._rules, self._request, self._handler, self._turn, self._memory = rules, request, handler, turn, memory
         # With tools, a witness is a second trial that has seen their results. A check makes it needless, and
         # free text makes it useless.
-        if request.tools and (pipeline.check or isinstance(pipeline.task, Text)):
+        if request.tools and (pipeline.decisive or isinstance(pipeline.task, Text)):
             pipeline = replace(pipeline, models=pipeline.models.replacing(trial=None))
         self._pipeline = pipeline
 
@@ -75,16 +76,21 @@ class ModelStep:
         progress("generate", turn)
         refused: list[BaseMessage] = []
         for left in reversed(range(self._pipeline.rounds + 1)):
-            if not (why := (yield from self._objection(answered))):
-                break
             calls = calls_of([answered.message])
-            if not left:
-                tools = ", ".join(dict.fromkeys(str(call["name"]) for call in calls))
+            tools = ", ".join(dict.fromkeys(str(call["name"]) for call in calls))
+            try:
+                if not (why := (yield from self._objection(answered))):
+                    break
+            except OverBudget:
+                turn.warn(f"The call to {tools} could not be reviewed, and did not run.")
+                return self._stop(f"I could not finish this, because my call to {tools} could not be reviewed.")
+            if not left or any(cap <= 0 for cap in turn.budget_left.values()):
                 turn.warn(f"The call to {tools} was rejected in its review, and did not run.")
                 return self._stop(f"I could not finish this, because my call to {tools} did not pass its review.")
             refusal = paragraphs(_NOT_RUN, quote("critique", why))
             refused += [answered.message, *(ToolMessage(refusal, tool_call_id=c["id"], status="error") for c in calls)]
             answered = yield from self._ask(refused)
+            charge(turn.budget_left, answered.reply, seconds=True)
         return (yield from self._review(answered))
 
     def _ask(self, after: Sequence[BaseMessage] = ()) -> Step[Answered]:

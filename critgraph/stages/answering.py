@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from critgraph.bank import Lesson
 from critgraph.conversation import Conversation, calls_of, line
-from critgraph.stages.prompting import Prompt, Replacement, escape, paragraphs, quote, transcript
+from critgraph.models.prompting import Prompt, Replacement, escape, paragraphs, quote, transcript
 from critgraph.tasks import Task
 from critgraph.thinking import split_thinking
 
@@ -133,5 +133,8 @@ def answer_prompt(
     layout: Layout = "critiques",
 ) -> list[BaseMessage]:
     """The messages that ask for an answer to the last of `messages`, under the task's instructions."""
+    talk = Conversation.of(messages)
+    if example := task.example(talk.question):
+        messages = [between("", turn, example) if at == talk.position else turn for at, turn in enumerate(messages)]
     fields = {"system_prompt": system_prompt, "messages": messages, "lessons": lessons, "layout": layout}
     return replace(prompt, instructions=task.instructions).render(replacements, **fields)

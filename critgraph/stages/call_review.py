@@ -6,10 +6,11 @@ from langchain_core.messages import BaseMessage, HumanMessage
 
 from critgraph.bank import Lesson
 from critgraph.models.calls import Call
+from critgraph.models.prompting import Prompt, paragraphs, quote
 from critgraph.stages.answering import NOTES, note
 from critgraph.stages.critique import ASK_FOR_VERDICT, vote
 from critgraph.stages.pipeline import Pipeline
-from critgraph.stages.prompting import Prompt, paragraphs, quote
+from critgraph.stages.spending import OverBudget
 from critgraph.stages.turn import Turn
 from critgraph.steps import Step
 
@@ -32,9 +33,14 @@ CALL_CRITIC = Prompt(
 
 
 def objection(pipeline: Pipeline, turn: Turn, calls: str, tools: str, lessons: Sequence[Lesson]) -> Step[str | None]:
-    """Why a majority of critiques rejects the calls, or `None`. A critic that fails rejects nothing."""
+    """Why a majority of critiques rejects the calls, or `None`. A critic that fails rejects nothing.
+
+    Raises `OverBudget` if they could not be reviewed for that reason: a long turn must not switch the review off.
+    """
     notes = paragraphs(*(note(lesson, pipeline.layout) for lesson in lessons))
     fields = {"tools": tools, "notes": notes, "steps": turn.steps, "calls": calls, **turn.context(pipeline)}
     call = Call("critic", pipeline.models["critic"], CALL_CRITIC.render(pipeline.prompts, **fields))
-    text, verdict = yield from vote(turn, call)
+    text, verdict = yield from vote(turn, call, pipeline.votes)
+    if verdict not in {"correct", "incorrect"} and (spent := OverBudget.among(turn.warnings, "critic")):
+        raise spent
     return text if verdict == "incorrect" else None

@@ -55,7 +55,9 @@ def _save_fix(pipeline: Pipeline, turn: Turn, draft: Attempt, fixed: Attempt) ->
         incident = Incident.of(
             talk, pipeline.redact, question=turn.question, feedback=draft["failure"], correction=fixed["answer"]
         )
-        lesson = yield from remember(pipeline.bank, incident, labeller, pipeline.task.modes(), turn.warn, **origin)
+        lesson = yield from turn.afford(
+            remember(pipeline.bank, incident, labeller, pipeline.task.modes(), turn.warn, **origin)
+        )
     except Exception as error:  # Nor may a redaction that raises cost the answer.
         turn.warn(f"The fix was not saved: {error if isinstance(error, CritGraphError) else type(error).__name__}")
     else:

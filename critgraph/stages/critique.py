@@ -7,15 +7,13 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from critgraph.models.calls import Call, can_constrain
 from critgraph.models.faults import describe
+from critgraph.models.prompting import Prompt, paragraphs, quote
 from critgraph.stages.evidence import own_attempts, settle
 from critgraph.stages.pipeline import Pipeline
-from critgraph.stages.prompting import Prompt, paragraphs, quote
 from critgraph.stages.turn import Turn, Verdict
 from critgraph.steps import Step
 
-VOTES = 3
-"""How many critiques `auto` may draw, of which a majority must agree before an attempt is rejected."""
-
+_VOTES = 3
 _MARKER = "Overall judgment"
 ASK_FOR_VERDICT = f'End with the line "{_MARKER}: Correct" or "{_MARKER}: Incorrect".'
 _JUDGMENT = r"(?P<hedge>(?:not|partially|partly|mostly|almost)(?: \w+ly)? )?(?P<word>(?:in)?correct|wrong)\b"
@@ -65,26 +63,35 @@ def critique(pipeline: Pipeline, turn: Turn) -> Step[None]:
     if twin:
         attempt["critique"], attempt["verdict"] = twin["critique"], twin["verdict"]
     else:
-        fields = {
-            "answer": attempt["answer"],
-            "failure": attempt["failure"],
-            "steps": turn.steps,
-            **turn.context(pipeline),
-        }
-        call = Call("critic", pipeline.models["critic"], CRITIC.render(pipeline.prompts, **fields))
-        voted = pipeline.method == "auto" and not attempt["failure"]
-        review = vote(turn, call) if voted else _review(turn, call, ask_again=not attempt["failure"])
-        attempt["critique"], attempt["verdict"] = yield from review
+        call = critic_call(pipeline, turn, attempt["answer"], attempt["failure"])
+        # After a failed check, only the advice is of use.
+        drawn = review(turn, call, ask_again=False) if attempt["failure"] else vote(turn, call, pipeline.votes)
+        attempt["critique"], attempt["verdict"] = yield from drawn
     settle(pipeline, turn)
 
 
-def vote(turn: Turn, call: Call) -> Step[tuple[str | None, Verdict]]:
-    """A critique and its verdict. One approval is enough, and a rejection takes a majority."""
-    text, verdict = yield from _review(turn, call)
-    return text, (yield from _majority(turn, call)) if verdict == "incorrect" else verdict
+def critic_call(pipeline: Pipeline, turn: Turn, answer: str, failure: str | None = None, *, sample: int = 0) -> Call:
+    prompt = CRITIC.render(pipeline.prompts, answer=answer, failure=failure, steps=turn.steps, **turn.context(pipeline))
+    return Call("critic", pipeline.models["critic"], prompt, sample=sample)
 
 
-def _review(turn: Turn, call: Call, *, ask_again: bool = True) -> Step[tuple[str | None, Verdict]]:
+def vote(turn: Turn, call: Call, votes: int | None) -> Step[tuple[str | None, Verdict]]:
+    """Draw critiques until a verdict has a strict majority, and give one from its side.
+
+    With no number of votes, only a first "incorrect" needs one.
+    """
+    total, verdicts = votes or _VOTES, []
+    first: dict[Verdict, str | None] = {}
+    for sample in range(total):
+        text, verdict = yield from review(turn, replace(call, sample=sample))
+        first.setdefault(verdict, text)
+        verdicts.append(verdict)
+        if verdicts.count(verdict) > total // 2 or (votes is None and not sample and verdict != "incorrect"):
+            return first[verdict], verdict
+    return first.get("incorrect") or first.get("unreadable"), "unreadable"
+
+
+def review(turn: Turn, call: Call, *, ask_again: bool = True) -> Step[tuple[str | None, Verdict]]:
     """One critique and its verdict. A forgotten verdict is asked for, where the server can enforce its form."""
     if not (reply := (yield from turn.consult(call))):
         return None, "unavailable"
@@ -103,14 +110,3 @@ def _review(turn: Turn, call: Call, *, ask_again: bool = True) -> Step[tuple[str
         if verdict == "unreadable":
             turn.warn(f"{describe('critic', call.model)} gave no verdict that could be read.")
     return reply.text or None, verdict
-
-
-def _majority(turn: Turn, call: Call) -> Step[Verdict]:
-    """Draw more critiques after a first "incorrect", until one side has a majority."""
-    votes: list[Verdict] = ["incorrect"]
-    for sample in range(1, VOTES):
-        _, verdict = yield from _review(turn, replace(call, sample=sample))
-        votes.append(verdict)
-        if votes.count(verdict) > VOTES // 2:
-            return verdict
-    return "unreadable"

@@ -2,16 +2,14 @@
 
 from typing import get_args
 
-import numpy as np
-from langgraph.errors import GraphBubbleUp, GraphInterrupt
-
 from critgraph.errors import InputError
 from critgraph.models.assignment import Stage
 from critgraph.models.calls import Reply
 from critgraph.models.faults import describe
-from critgraph.stages.pipeline import Check, Pipeline
+from critgraph.stages.checking import examine
+from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.turn import Attempt, Outcome, Turn
-from critgraph.steps import Step, blocking
+from critgraph.steps import Step
 
 _BEST_FIRST: tuple[Outcome, ...] = get_args(Outcome)
 
@@ -36,17 +34,15 @@ def add_attempt(pipeline: Pipeline, turn: Turn, stage: Stage, reply: Reply, revi
     if reply.text.startswith("<lesson>") and turn.lessons and stage != "trial" and not reply.truncated:
         turn.warn(f"{describe(stage, pipeline.models[stage])} imitated its lessons instead of answering.")
         attempt["failure"] = "That is another note, not an answer. Reply to the request itself."
-    elif defect := _defect(reply):
+    elif (defect := _defect(reply)) and not (reply.truncated and pipeline.task.whole(reply.text)):
         turn.warn(f"{describe(stage, pipeline.models[stage])} {defect}")
         attempt["failure"] = "The answer was cut off before its end." if reply.truncated else "The answer is empty."
     else:
-        yield from blocking(_read, pipeline, turn, attempt)
-        if pipeline.check:
-            attempt["failure"] = yield from _user_check(pipeline.check, turn, reply.text)
+        if defect:
+            turn.warn(f"{describe(stage, pipeline.models[stage])} {defect}")
+        yield from examine(pipeline, turn, attempt)
     if attempt["failure"]:
         attempt["check"] = "failed"
-    elif pipeline.check or pipeline.task.has_check:
-        attempt["check"] = "passed"
     turn.attempts.append(attempt)
     settle(pipeline, turn)
 
@@ -56,7 +52,7 @@ def settle(pipeline: Pipeline, turn: Turn) -> None:
     for index, attempt in enumerate(turn.attempts):
         if _refuted(attempt):
             attempt["outcome"] = "rejected"
-        elif attempt["check"] == "passed" and pipeline.check:
+        elif attempt["check"] == "passed" and pipeline.decisive:
             attempt["outcome"] = "checked"
         elif pipeline.method == "auto" and _witnessed(turn.attempts, index):
             attempt["outcome"] = "agreed"
@@ -94,6 +90,21 @@ def disputed(turn: Turn) -> bool:
     )
 
 
+def revisable(turn: Turn) -> bool:
+    """Whether feedback on the latest attempt can be acted on. A refiner that gave an answer back would do so again."""
+    last = own_attempts(turn)[-1]
+    stuck = any(
+        attempt["revises"] is not None
+        and _refuted(earlier)
+        and (at in attempt["agrees_with"] or attempt["answer"] == earlier["answer"])
+        for index, attempt in enumerate(turn.attempts)
+        for at, earlier in enumerate(turn.attempts[:index])
+        if earlier["stage"] != "trial"
+    )
+    repeated = any(attempt["answer"] == last["answer"] for attempt in own_attempts(turn)[:-1])
+    return bool(last["answer"]) and not (stuck or repeated or (last["truncated"] and last["value"] is None))
+
+
 def _refuted(attempt: Attempt) -> bool:
     return attempt["check"] == "failed" or attempt["verdict"] == "incorrect"
 
@@ -121,39 +132,3 @@ def _defect(reply: Reply) -> str | None:
         cause = " but reasoning. Check the server's reasoning parser" if reply.reasoning else ""
         return f"returned nothing{cause}."
     return None
-
-
-def _read(pipeline: Pipeline, turn: Turn, attempt: Attempt) -> None:
-    task = pipeline.task
-    attempt["value"] = value = task.extract(attempt["answer"])
-    if not pipeline.check:
-        missing = "The answer gives no final result." if value is None else None
-        attempt["failure"] = missing or task.check(turn.question, attempt["answer"])
-    for index, other in enumerate(turn.attempts):
-        if value is not None and other["value"] is not None and (same := task.same(other["value"], value)) is not None:
-            (attempt["agrees_with"] if same else attempt["differs_from"]).append(index)
-
-
-def _user_check(check: Check, turn: Turn, answer: str) -> Step[str | None]:
-    """Why the answer failed, or `None`. A check that crashes has passed nothing."""
-    try:
-        result: object = yield from blocking(check, turn.question, answer)
-    except GraphInterrupt:
-        raise InputError(
-            "A check cannot interrupt: on resuming, its reply would be applied to a new draft. "
-            "Ask for approval in a node or a hook that follows the answer."
-        ) from None
-    except GraphBubbleUp:
-        raise
-    except Exception as error:
-        turn.check_crashed = True
-        turn.warn(failure := f"The check raised {type(error).__name__}: {error}")
-        return failure
-    if not (result is None or isinstance(result, bool | np.bool_ | str)):
-        raise InputError(
-            f"The check returned a {type(result).__name__}. "
-            "It must return True or None to pass, and False or a message to fail."
-        )
-    if isinstance(result, str) and result.strip():
-        return result
-    return None if result is None or (result and not isinstance(result, str)) else "The answer failed its check."

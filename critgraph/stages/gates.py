@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from critgraph.stages.evidence import disputed, own_attempts
+from critgraph.stages.evidence import disputed, own_attempts, revisable
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.turn import Turn
 
@@ -22,7 +22,7 @@ def next_move(pipeline: Pipeline, turn: Turn) -> Move:
     has_critic = ctrl or pipeline.models.critic is not None
     if last["check"] == "failed":
         # No verdict can save it, so a critique is worth a call only as advice for a revision.
-        wants_critique = can_revise and bool(last["answer"]) and not last["truncated"]
+        wants_critique = can_revise and revisable(turn)
     else:
         # While the draft stands, one approval of a rival would not be enough to replace it.
         wants_critique = ctrl or last is draft or draft["outcome"] == "rejected"

@@ -1,9 +1,8 @@
-"""The labeller: judging an answer, naming a mistake's modes, and critiquing it.
+"""The labeller: naming a mistake's modes, and critiquing it.
 
 These prompts show the gold answer, so no answer may depend on them.
 """
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -11,31 +10,11 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from critgraph.models.calls import Call, Reply, ask
+from critgraph.models.prompting import Prompt, Replacement, paragraphs
 from critgraph.models.usage import Usage
 from critgraph.stages import mode_names
-from critgraph.stages.prompting import Prompt, Replacement, paragraphs, quote
 from critgraph.steps import Step
-
-
-@dataclass(frozen=True)
-class Case:
-    """An answer to a question, beside the reference that it is measured against or a comment on it."""
-
-    question: str
-    attempt: str
-    reference: str | None
-    earlier: str = ""
-    feedback: str | None = None
-
-
-def case_message(instructions: str, request: str, **fields: str) -> HumanMessage:
-    """A case between standing instructions and what is asked about it."""
-    shown = (quote(tag, fields[tag]) for tag in ("question", "reference", "attempt", "feedback"))
-    return HumanMessage(paragraphs(instructions, fields["earlier"], *shown, request))
-
-
-def _judge_prompt(instructions: str, **case: str) -> list[BaseMessage]:
-    return [case_message(instructions, **case, request="Reply with one word: right, wrong, unanswered or unsure.")]
+from critgraph.tasks.judge import Case, case_message
 
 
 def _label_prompt(instructions: str, modes: Mapping[str, str], **case: str) -> list[BaseMessage]:
@@ -48,13 +27,6 @@ def _lesson_prompt(instructions: str, labelling: list[BaseMessage], modes: list[
     return [*labelling, AIMessage(", ".join(modes) or "None of them."), HumanMessage(instructions)]
 
 
-JUDGE = Prompt(
-    "judge",
-    "Compare an attempt at a question with the reference. It is right if it means the same, in any wording. "
-    "It is wrong if it contradicts the reference or leaves out something that the question needs. "
-    "It is unanswered if it declines or does not address the question.",
-    _judge_prompt,
-)
 LABEL = Prompt(
     "labeller",
     "You diagnose wrong answers. You will see a question and a wrong attempt, with a correct reference or "
@@ -70,17 +42,6 @@ LESSON = Prompt(
 )
 
 
-def read_judgment(text: str) -> str:
-    """`right`, `wrong`, `unanswered` or `unsure`. Anything but one plain judgment is unsure."""
-    words = re.findall(r"[^\W_]+", text.lower())
-    named = {"right", "wrong", "unanswered", "unsure"}.intersection(words)
-    opens = re.match(r"\W*(right|wrong|unanswered)\W*?(?:[.,:;\n]|$)", text.lower())
-    if opens:
-        return opens[1]
-    negated = {"not", "no", "nothing", "isn", "t"}.intersection(words)
-    return named.pop() if len(named) == 1 and not negated else "unsure"
-
-
 @dataclass(frozen=True)
 class Labeller:
     """The labelling model with its prompts."""
@@ -92,11 +53,6 @@ class Labeller:
 
     def ask(self, messages: list[BaseMessage], pattern: str | None = None) -> Step[Reply]:
         return ask(Call("labeller", self.model, messages, pattern=pattern), {} if self.usage is None else self.usage)
-
-    def judge(self, case: Case) -> Step[str]:
-        """Whether the attempt is `right`, `wrong`, `unanswered` or the labeller is `unsure`."""
-        reply = yield from self.ask(JUDGE.render(self.prompts, **vars(case)), "right|wrong|unanswered|unsure")
-        return read_judgment(reply.text)
 
     def label(self, case: Case, modes: Mapping[str, str]) -> Step[tuple[list[str], str | None]]:
         """A mistake's modes, and a critique that speaks to them: `None` if it came empty or cut off."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from critgraph.stages.prompting import quote
+from critgraph.models.prompting import quote
 
 MOST_MODES = 5
 

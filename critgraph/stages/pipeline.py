@@ -6,13 +6,14 @@ from inspect import signature
 from typing import Literal, TypedDict, Unpack, get_args
 
 from critgraph.bank import CritBank
+from critgraph.budget import Budget
 from critgraph.context import Scope, asked_models, current_scope
 from critgraph.errors import InputError
 from critgraph.models.agents import AgentModel
 from critgraph.models.assignment import Generator, Models
+from critgraph.models.prompting import Replacement, checked_prompts
 from critgraph.redaction import Redact
 from critgraph.stages.answering import Layout
-from critgraph.stages.prompting import Replacement, checked_prompts
 from critgraph.tasks import Task, Text
 from critgraph.validation import at_least, checked_scope, of_type, unknown
 
@@ -30,6 +31,9 @@ class Options(TypedDict, total=False):
         rounds: The most attempts after the draft. By default 2.
         check: `check(question, answer)`, sync or async, in place of the task's. True or None is a
             decisive pass. False or a message is a failure.
+        votes: How many critiques decide a verdict, by a majority. By default one for `ctrl`. For `auto`,
+            one approval or two rejections out of three.
+        budget: What may be spent beyond the draft.
         scope: Whose lessons to use beside the shared ones: a name, or a function of the runtime context.
         prompts: Replacements by name: new instructions, or a function that builds the messages.
         k: The most lessons to show: by default 3 for `auto`, and the paper's 5 otherwise.
@@ -45,6 +49,8 @@ class Options(TypedDict, total=False):
     method: Method | None
     rounds: int | None
     check: Check | None
+    votes: int | None
+    budget: Budget | None
     scope: Scope
     prompts: Mapping[str, Replacement] | None
     k: int | None
@@ -66,6 +72,8 @@ class Pipeline:
     method: Method
     rounds: int
     check: Check | None
+    votes: int | None
+    budget: Budget
     scoped_by: Scope
     prompts: Mapping[str, Replacement]
     k: int
@@ -76,8 +84,8 @@ class Pipeline:
     redact: Redact | None
     scope: str | None = None
 
-    def for_this_call(self) -> "Pipeline":
-        """With the scope and the models that the runtime context names."""
+    def for_this_call(self, tests: object = None) -> "Pipeline":
+        """With the question's tests, and the scope and the models that the runtime context names."""
         swaps = self.models.named(asked) if (asked := asked_models()) else {}
         if "generator" in swaps and isinstance(self.models.generator, AgentModel):
             raise InputError(
@@ -86,7 +94,13 @@ class Pipeline:
         for stage, runs in {"trial": self.tries, "predictor": self.predicts}.items():
             if stage in swaps and not runs:
                 raise InputError(f"No {stage} is run here, so there is none to swap.")
-        return replace(self, scope=current_scope(self.scoped_by), models=self.models.replacing(**swaps))
+        task = self.task.with_tests(tests) if tests else self.task
+        return replace(self, task=task, scope=current_scope(self.scoped_by), models=self.models.replacing(**swaps))
+
+    @property
+    def decisive(self) -> bool:
+        """Whether an answer that passes the check is settled."""
+        return self.check is not None or self.task.decisive
 
     @property
     def may_revise(self) -> bool:
@@ -117,6 +131,8 @@ def create_pipeline(
         raise unknown("option", name, Options.__annotations__)
     method, sources = options.get("method") or "auto", options.get("source_models")
     rounds, k, tokens = options.get("rounds"), options.get("k"), options.get("lesson_tokens")
+    votes = options.get("votes")
+    of_type(Budget | None, "a Budget, such as Budget(seconds=5)", budget=options.get("budget"))
     of_type(Task | None, "a Task, such as Math()", task=options.get("task"))
     pipeline = Pipeline(
         models=models if isinstance(models, Models) else Models(models),
@@ -126,6 +142,8 @@ def create_pipeline(
         method=method,
         rounds=2 if rounds is None else rounds,
         check=options.get("check"),
+        votes=1 if votes is None and method == "ctrl" else votes,
+        budget=options.get("budget") or Budget(),
         scoped_by=options.get("scope"),
         prompts=checked_prompts(options.get("prompts")),
         k=k if k is not None else 3 if method == "auto" else 5,
@@ -162,6 +180,9 @@ def _check(pipeline: Pipeline) -> None:
     of_type(CritBank | None, "a CritBank, such as CritBank(folder)", bank=pipeline.bank)
     of_type(str | None, "text", system_prompt=pipeline.system_prompt)
     at_least(0, rounds=pipeline.rounds, k=pipeline.k, lesson_tokens=pipeline.lesson_tokens)
+    if pipeline.votes is not None:
+        # With one vote, a single poor critique could spoil a right answer.
+        at_least(2 if pipeline.method == "auto" else 1, votes=pipeline.votes)
     takes(2, pipeline.check, "check must be a function of two arguments: the question and the answer.")
     takes(1, pipeline.redact, "redact must be a function from text to text.")
     if callable(pipeline.scoped_by):
@@ -170,7 +191,7 @@ def _check(pipeline: Pipeline) -> None:
         checked_scope(pipeline.scoped_by)
     if pipeline.save_fixes not in (False, True, "shared"):
         raise InputError(f'save_fixes must be True, False or "shared", not {pipeline.save_fixes!r}.')
-    if pipeline.save_fixes and (pipeline.check is None or pipeline.bank is None):
-        raise InputError("save_fixes needs a bank, and a check of yours to see that an answer was fixed.")
+    if pipeline.save_fixes and not (pipeline.bank is not None and (pipeline.check or pipeline.task.takes_tests)):
+        raise InputError("save_fixes needs a bank, and a check of yours or tests to see that an answer was fixed.")
     if pipeline.save_fixes and pipeline.save_fixes != "shared" and pipeline.scoped_by is None:
         raise InputError('Saved fixes hold users\' words. Give a scope, or show them to all with save_fixes="shared".')

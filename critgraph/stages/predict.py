@@ -7,9 +7,9 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from critgraph.bank import CritBank
 from critgraph.models.calls import Call
 from critgraph.models.faults import describe
+from critgraph.models.prompting import Prompt, paragraphs, quote
 from critgraph.stages import mode_names
 from critgraph.stages.pipeline import Pipeline
-from critgraph.stages.prompting import Prompt, paragraphs, quote
 from critgraph.stages.turn import Turn
 from critgraph.steps import Step
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from critgraph.models.calls import Call
-from critgraph.stages.evidence import add_attempt, own_attempts
+from critgraph.models.prompting import Prompt, paragraphs, quote
+from critgraph.stages.evidence import add_attempt, own_attempts, revisable
 from critgraph.stages.generate import draft_prompt
 from critgraph.stages.pipeline import Pipeline
-from critgraph.stages.prompting import Prompt, paragraphs, quote
 from critgraph.stages.turn import Turn
 from critgraph.steps import Step
 
@@ -32,9 +32,7 @@ def refine(pipeline: Pipeline, turn: Turn, make_call: Callable[..., Call] = Call
     *before, last = own_attempts(turn)
     prompt = draft_prompt(pipeline, turn)
     faulted = last["outcome"] == "rejected" or (pipeline.method == "ctrl" and last["critique"])
-    # A revision that gave back an earlier answer would do so again.
-    stuck = any(attempt["answer"] == last["answer"] for attempt in before)
-    revising = faulted and last["answer"] and not (stuck or last["truncated"])
+    revising = faulted and revisable(turn)
     if revising:
         feedback = {"answer": last["answer"], "critique": last["critique"], "failure": last["failure"]}
         prompt = REFINER.render(pipeline.prompts, messages=prompt, **feedback)

@@ -10,11 +10,12 @@ from critgraph.bank.lesson import NO_CRITIQUE
 from critgraph.conversation import Conversation, Line, calls_of, line, shortened, write_run
 from critgraph.errors import StageError
 from critgraph.models.faults import describe, model_name
+from critgraph.models.prompting import paragraphs, transcript
 from critgraph.ready import ready_modes
 from critgraph.redaction import Redact, redacted
-from critgraph.stages.label import Case, Labeller
-from critgraph.stages.prompting import paragraphs, transcript
+from critgraph.stages.label import Labeller
 from critgraph.steps import Step, blocking
+from critgraph.tasks.judge import Case
 from critgraph.tool_calls import read_calls
 
 _EARLIER_TURNS, _EARLIER_CHARACTERS = 6, 500

@@ -3,17 +3,12 @@
 from collections.abc import Iterable
 
 from critgraph.bank import CritBank, Lesson
+from critgraph.models.prompting import estimate_tokens
 from critgraph.stages.answering import Layout, note
 from critgraph.stages.mode_names import MOST_MODES
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.turn import Turn
 from critgraph.steps import Step
-
-
-def estimate_tokens(text: str) -> int:
-    """On the high side for prose, since the generator's tokenizer is not at hand. Digits are often a token each."""
-    digits = sum(map(str.isdigit, text))
-    return digits + -(-(len(text.encode()) - digits) // 3)
 
 
 def fit(lessons: Iterable[Lesson], tokens: int, layout: Layout) -> list[Lesson]:

@@ -12,9 +12,10 @@ from critgraph.conversation import Conversation, Line, line
 from critgraph.errors import BankError, StageError
 from critgraph.models.calls import Call, Reply, ask
 from critgraph.models.faults import describe, identity
+from critgraph.models.prompting import paragraphs, transcript
 from critgraph.models.usage import Usage
 from critgraph.stages.pipeline import Pipeline
-from critgraph.stages.prompting import paragraphs, transcript
+from critgraph.stages.spending import within_budget
 from critgraph.steps import Step, blocking
 
 T = TypeVar("T")
@@ -56,6 +57,8 @@ class Turn:
     check_crashed: bool = False
     streamed_id: str | None = None
     agent_steps: list[list[str]] = field(default_factory=list)
+    visible_tests: Any = None
+    budget_left: dict[str, float] = field(default_factory=dict)
     asked: str | None = None
     """The question, where a summary may have taken its place in `messages`."""
 
@@ -83,7 +86,8 @@ class Turn:
     def context(self, pipeline: Pipeline) -> dict[str, str]:
         """The prompt fields by which a model that did not write an answer can follow it."""
         rules = paragraphs(pipeline.system_prompt, *self.conversation.rules)
-        return {"rules": rules, "earlier": transcript(self.earlier), "question": self.question}
+        question = paragraphs(self.question, pipeline.task.example(self.question))
+        return {"rules": rules, "earlier": transcript(self.earlier), "question": question}
 
     @property
     def steps(self) -> str:
@@ -102,13 +106,17 @@ class Turn:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
+    def afford(self, step: Step[T], *, check: bool = False) -> Step[T]:
+        """A step whose model calls, or a check whose every part, must fit the budget."""
+        return within_budget(step, self.budget_left, self.usage, check=check)
+
     def consult(self, call: Call) -> Step[Reply | None]:
         """Make a call that the answer can do without. An unreachable model is not tried again this turn."""
         if (model := identity(call.model)) in self.models_down:
             self.warn(f"{describe(call.stage, call.model)} was skipped, because it had just failed.")
             return None
         try:
-            return (yield from ask(call, self.usage))
+            return (yield from self.afford(ask(call, self.usage)))
         except StageError as error:
             self.warn(str(error))
             if error.unreachable:

@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from typing import Any
 
+from critgraph.errors import InputError
 from critgraph.ready import ready_modes
 
 
@@ -24,6 +26,13 @@ class Task(ABC):
     grades_calls: bool = False
     """Whether a build gives `grade` an agent's tool calls, as a JSON list, in place of its last words."""
 
+    gold_is_result: bool = True
+    """Whether a build may have a correction derived from the gold answer. Code would be fitted to its tests."""
+
+    question_columns: tuple[str, ...] = ("question", "problem")
+    answer_columns: tuple[str, ...] = ("answer", "solution")
+    solution_columns: tuple[str, ...] = ("solution",)
+
     @abstractmethod
     def grade(self, text: str, expected: str) -> bool | None:
         """Whether `text` gives the gold answer. `None` means that it could not be graded."""
@@ -44,6 +53,31 @@ class Task(ABC):
     def has_check(self) -> bool:
         """Whether this task has a default check."""
         return type(self).check is not Task.check
+
+    @property
+    def decisive(self) -> bool:
+        """Whether a pass of `check` settles an answer, and does not only show that nothing is visibly wrong."""
+        return False
+
+    def with_tests(self, tests: Any) -> "Task":
+        """This task for one question, which came with tests for the check."""
+        raise InputError(f"The task {type(self).__name__} runs no tests. Use task=Code(), or give a check.")
+
+    @property
+    def takes_tests(self) -> bool:
+        return type(self).with_tests is not Task.with_tests
+
+    def example(self, question: str) -> str | None:
+        """What must follow the question, for an answer to have a chance with the check."""
+        return None
+
+    def whole(self, text: str) -> bool:
+        """Whether a reply that was cut off still holds all of its result."""
+        return False
+
+    def read(self, question: str, gold: Any, row: Mapping[str, Any]) -> tuple[str, Any]:
+        """The question to ask and its gold answer as text, from a row of a labelled file."""
+        return question, gold
 
     def solution(self, expected: str) -> str | None:
         """The gold answer as a reply worth imitating, or `None` if it is only a bare result."""

@@ -3,7 +3,11 @@
 import re
 from collections.abc import Callable
 
+from critgraph.errors import InputError
+from critgraph.models.assignment import Model, chat_model
+from critgraph.steps import run
 from critgraph.tasks.base import Task
+from critgraph.tasks.judge import Case, judged
 from critgraph.thinking import split_thinking
 
 
@@ -11,12 +15,22 @@ class Text(Task):
     """Free text, where two wordings may mean the same.
 
     Args:
-        grader: `grader(text, expected)` gives True, False, or None for "could not grade". Without
-            one, only the same words are graded right, and a build has its labeller judge the rest.
+        grader: `grader(text, expected)` gives True, False, or None for "could not grade".
+        judge: A model that grades in its place. With neither, only the same words are graded right, and
+            a build has its labeller judge the rest.
         instructions: Put before each question.
     """
 
-    def __init__(self, grader: Callable[[str, str], bool | None] | None = None, *, instructions: str = "") -> None:
+    def __init__(
+        self,
+        grader: Callable[[str, str], bool | None] | None = None,
+        *,
+        judge: Model | None = None,
+        instructions: str = "",
+    ) -> None:
+        if not (grader is None or (callable(grader) and judge is None)):
+            raise InputError("Give either a function as grader, or a model as judge.")
+        self.judge = None if judge is None else chat_model(judge, "judge")
         self.grader = grader
         self.instructions = instructions
         self.needs_judge = grader is None
@@ -32,7 +46,10 @@ class Text(Task):
         if answer is None:
             return False
         if self.grader is None:
-            return self.same(answer, expected)
+            if (same := self.same(answer, expected)) or self.judge is None:
+                return same
+            judgment = run(judged(self.judge, Case("", answer, expected), {}))
+            return None if judgment == "unsure" else judgment == "right"
         verdict = self.grader(answer, expected)
         return None if verdict is None else bool(verdict)
 

@@ -1,12 +1,12 @@
 """Grading an agent by the calls that it makes."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from critgraph.errors import InputError
 from critgraph.tasks.base import Task
-from critgraph.tool_calls import read_calls, write_calls
+from critgraph.tool_calls import as_calls, read_calls, write_calls
 
 
 class ToolUse(Task):
@@ -39,6 +39,13 @@ class ToolUse(Task):
             return False
         verdict = self.grader(given, wanted) if self.grader else given == wanted
         return None if verdict is None else bool(verdict)
+
+    def read(self, question: str, gold: Any, row: Mapping[str, Any]) -> tuple[str, Any]:
+        if isinstance(gold, dict) or as_calls(gold):
+            gold = json.dumps(gold, ensure_ascii=False)
+        if isinstance(gold, str):
+            self._wanted(gold.strip())  # Before any tool is run, this refuses a gold answer that is no call.
+        return question, gold
 
     def solution(self, expected: str) -> str | None:
         return write_calls(self._wanted(expected))

@@ -42,7 +42,7 @@ def built(small, gsm8k, work):
 
 @pytest.fixture(scope="module")
 def questions(gsm8k):
-    return read_questions(gsm8k / "test.jsonl")[:QUESTIONS]
+    return read_questions(gsm8k / "test.jsonl", Math())[:QUESTIONS]
 
 
 @pytest.fixture(scope="module")

@@ -73,3 +73,9 @@ def paragraphs(*parts: str | None) -> str:
 def transcript(turns: Iterable[tuple[str, str]], tag: str = "earlier") -> str:
     """Turns, given as role and text, as one quotation."""
     return quote(tag, "\n".join(f"{role}: " + text.replace("\n", "\n  ") for role, text in turns))
+
+
+def estimate_tokens(text: str) -> int:
+    """On the high side for prose, since the generator's tokenizer is not at hand. Digits are often a token each."""
+    digits = sum(map(str.isdigit, text))
+    return digits + -(-(len(text.encode()) - digits) // 3)

@@ -1,0 +1,1 @@
+"""Reading, running and testing the programs of `Code`."""
