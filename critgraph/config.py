@@ -2,11 +2,13 @@
 
 import os
 import tomllib
+from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import field_validator
 
+from critgraph.budget import Budget
 from critgraph.errors import InputError
 from critgraph.models.config import ModelConfig
 from critgraph.ready import STARTER
@@ -44,15 +46,21 @@ class StageConfigs(Checked, frozen=True):
         return [*self.stages().items(), *(("weak", table) for table in self.weak), *choices]
 
 
+class BudgetConfig(Checked, frozen=True):
+    seconds: float | None = None
+    tokens: int | None = None
+
+
 class Config(Checked, frozen=True):
     """A config file. Options that it leaves out keep the defaults of `create_graph`."""
 
     models: StageConfigs
-    task: str = "text"
+    task: dict[str, Any] = {"name": "text"}
     bank: str | None = None
     method: str | None = None
     rounds: int | None = None
     votes: int | None = None
+    budget: BudgetConfig | None = None
     scope: str | None = None
     system_prompt: str | None = None
     prompts: dict[str, str] | None = None
@@ -61,19 +69,27 @@ class Config(Checked, frozen=True):
     layout: str | None = None
     source_models: list[str] | None = None
 
-    @field_validator("task")
+    @field_validator("task", mode="before")
     @classmethod
-    def _known_task(cls, name: str) -> str:
+    def _known_task(cls, task: object) -> dict[str, Any]:
+        """A name stands for a table with only that name."""
         from critgraph.tasks import TASKS
 
-        if name.lower() not in TASKS:
+        table = dict(task) if isinstance(task, dict) else {"name": task}
+        if (name := str(table.pop("name", "")).lower()) not in TASKS:
             raise unknown("task", name, TASKS)
-        return name.lower()
+        parameters = signature(TASKS[name]).parameters
+        for key in table.keys() - parameters.keys():
+            raise unknown("key", key, ["name", *parameters])
+        for key, parameter in parameters.items():
+            if parameter.default is parameter.empty and key not in table:
+                raise InputError(f'This task needs a {key}. Write task = {{ name = "{name}", {key} = "..." }}.')
+        return {"name": name, **table}
 
     def create_task(self) -> "Task":
         from critgraph.tasks import TASKS
 
-        return TASKS[self.task]()
+        return TASKS[self.task["name"]](**{key: value for key, value in self.task.items() if key != "name"})
 
     def create_models(self) -> "Models":
         from critgraph.models.assignment import Models
@@ -100,13 +116,15 @@ class Config(Checked, frozen=True):
         from critgraph.bank import CritBank
 
         options = {"task": self.create_task(), **self.model_dump(include=names, exclude_none=True)}
+        if self.budget:
+            options["budget"] = Budget(**self.budget.model_dump())
         if self.bank and "bank" not in overrides:
             options["bank"] = CritBank(self.bank)
         return options | overrides
 
 
 def load_config(path: str | os.PathLike[str] = "critgraph.toml") -> Config:
-    """Read a config file. A bank's folder is taken as relative to the file."""
+    """Read a config file. A bank's folder and a task's files are taken as relative to it."""
     file = Path(path)
     try:
         values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
@@ -117,4 +135,8 @@ def load_config(path: str | os.PathLike[str] = "critgraph.toml") -> Config:
     bank = values.get("bank")
     if isinstance(bank, str) and bank and "://" not in bank and not bank.startswith(STARTER):
         values["bank"] = str(file.absolute().parent / Path(bank).expanduser())
+    task = values.get("task")
+    for key in ("database", "schema"):
+        if isinstance(task, dict) and isinstance(task.get(key), str):
+            task[key] = file.absolute().parent / Path(task[key]).expanduser()
     return Config.parse(values, str(file))

@@ -33,7 +33,7 @@ def diagnose(config: Config) -> Iterator[Finding]:
         models = [pool.submit(_model, stage, table) for stage, table in config.models.tables()]
         try:
             config.create_graph(bank=None)
-            yield Finding("config", "ok", f"task {config.task}, method {config.method or 'auto'}")
+            yield Finding("config", "ok", f"task {config.task['name']}, method {config.method or 'auto'}")
         except CritGraphError as error:
             yield Finding("config", "failed", str(error))
         yield from (finding.result() for finding in models)

@@ -23,6 +23,21 @@ def column_name(header: str) -> str:
     return re.sub(r"[\s_-]+", "_", header.strip().lower())
 
 
+class _Number(str):
+    """A number in a JSON file, as it was typed."""
+
+
+def with_numbers(cell: Any) -> Any:
+    """A list or an object from a JSON file, with its numbers as numbers again."""
+
+    def restored(part: Any) -> Any:
+        return json.loads(part) if isinstance(part, _Number) else with_numbers(part)
+
+    if isinstance(cell, dict):
+        return {key: restored(part) for key, part in cell.items()}
+    return list(map(restored, cell)) if isinstance(cell, list) else cell
+
+
 def read_rows(path: Path, required: Sequence[Collection[str]]) -> list[Row]:
     """Read a file whose columns include one name from each group in `required`.
 
@@ -58,7 +73,7 @@ def by_column(item: object, where: str) -> dict[str, Any]:
 def _json_items(path: Path, text: str, kind: str) -> Iterator[tuple[str, object]]:
     def parse(source: str, first_line: int) -> Any:
         try:
-            return json.loads(source, parse_int=str, parse_float=str)
+            return json.loads(source, parse_int=_Number, parse_float=_Number)
         except json.JSONDecodeError as error:
             line = first_line + error.lineno - 1
             advice = " A file of one object a line must end in .jsonl." if kind == ".json" else ""

@@ -156,3 +156,18 @@ def test_judge(cli, tmp_path, server):
     assert (result["scores"], result["usage"]["critic"]["calls"]) == ([1], 2)
     status, _, error = cli("judge", "--files", "q", "missing")
     assert status == 1 and "missing" in error
+
+
+def test_a_task_with_arguments_and_a_budget_in_the_config(cli, tmp_path, server):
+    (folder := tmp_path / "conf").mkdir()
+    (folder / "total.json").write_text('{"required": ["total"]}')
+    table = f'[models.generator]\nmodel = "m"\nbase_url = "{server("{}").url}"'
+
+    def ask(options):
+        (folder / "c.toml").write_text(f"{options}\n{table}")
+        return cli("ask", "How much?", "--json", "--config", "conf/c.toml")
+
+    result = json.loads(ask('task = { name = "json", schema = "total.json" }\nbudget = { tokens = 0 }')[1])
+    assert "'total' is a required" in result["attempts"][0]["failure"] and "budget" in result["warnings"][0]
+    assert "needs a database" in ask('task = "sql"')[2]
+    assert "Did you mean 'schema'" in ask('task = { name = "json", shema = "total.json" }')[2]

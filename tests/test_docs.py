@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -33,6 +34,8 @@ def url(server):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_a_page_runs(page, url, tmp_path, monkeypatch):
+    if "Code()" in "".join(blocks(page, "python")) and not shutil.which("bwrap"):
+        pytest.skip("bubblewrap is not installed")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "train.jsonl").write_text('{"question": "What is 2 + 3?", "answer": "5"}')
     model = critgraph.endpoint("m", url)

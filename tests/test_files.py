@@ -6,7 +6,7 @@ import pytest
 
 from critgraph.errors import InputError
 from critgraph.learning.questions import Question, read_questions
-from critgraph.tasks import Math
+from critgraph.tasks import Json, Math, ToolUse
 
 CSV = 'question,mistake,critique,modes\n"a, b",007,NA,"x, y"\n'
 
@@ -87,3 +87,10 @@ def test_a_folder_of_one_file_per_problem(tmp_path):
     (tmp_path / "algebra").mkdir()
     (tmp_path / "algebra/1.json").write_text('{"problem": "p", "solution": "s"}')
     assert read_questions(tmp_path, Math()) == [Question("p", "s", "s")]
+
+
+@pytest.mark.parametrize("task", [Json(), ToolUse("pay")])
+def test_numbers_inside_a_gold_value_stay_numbers(tmp_path, task):
+    gold = '{"id": "007", "amounts": [4, 0.5]}'
+    (tmp_path / "q.jsonl").write_text(f'{{"question": "Pay.", "answer": {gold}}}')
+    assert read_questions(tmp_path / "q.jsonl", task)[0].expected == gold

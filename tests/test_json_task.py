@@ -6,8 +6,8 @@ from pydantic import BaseModel
 
 from critgraph import Models, build_bank, create_graph
 from critgraph.errors import InputError
-from critgraph.tasks import json_schemas
 from critgraph.tasks.json import Json
+from critgraph.tasks.structured import schemas
 from critgraph.testing import ScriptedModel
 
 ORDER = {
@@ -129,7 +129,7 @@ def test_junk_fails_quickly(reply):
 
 
 def test_validation_is_bounded(monkeypatch):
-    monkeypatch.setattr(json_schemas, "_SECONDS", 0.05)
+    monkeypatch.setattr(schemas, "_SECONDS", 0.05)
     branch = {"items": {"$ref": "#"}}
     assert "takes over" in Json({"oneOf": [branch, branch]}).check("", "[" * 40 + "]" * 40)
     many = json.dumps([{"a": number} for number in [*range(8000), 7999]])

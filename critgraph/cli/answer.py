@@ -27,6 +27,7 @@ def ask(
     model: Annotated[
         list[str] | None, Option(metavar="STAGE=NAME", help="Swap in a configured model. Repeatable.")
     ] = None,
+    test: Annotated[list[str] | None, Option(help="For the task code: a test that must pass. Repeatable.")] = None,
     steps: Annotated[bool, Option("--steps", help="Show each stage as it ends.")] = False,
     bank: Bank = None,
     config: ConfigFile = DEFAULT_CONFIG,
@@ -47,7 +48,13 @@ def ask(
     graph = settings.create_graph(bank=opened, **options)
     asked = sys.stdin.read().strip() if question == "-" else question
     swaps = {stage: name for stage, _, name in (swap.partition("=") for swap in model or [])}
-    _answer(graph.with_config(configurable={MODELS_KEY: swaps}), asked, warnings, steps=steps, as_json=as_json)
+    _answer(
+        graph.with_config(configurable={MODELS_KEY: swaps}),
+        {"question": asked, "tests": test},
+        warnings,
+        steps=steps,
+        as_json=as_json,
+    )
 
 
 def demo(question: Annotated[str, Argument()] = _DEMO_QUESTION, as_json: Json = False) -> None:
@@ -72,15 +79,15 @@ def demo(question: Annotated[str, Argument()] = _DEMO_QUESTION, as_json: Json = 
     launches = plan([table for _, table in settings.models.tables()], gpus=[])
     note("The first run downloads 1.1 GB. These models show the stages at work, and are often wrong.")
     with serving(launches, cache_folder() / "logs", lambda server: note(f"Starting {server.launch.model}")):
-        _answer(settings.create_graph(), question, [], steps=True, as_json=as_json)
+        _answer(settings.create_graph(), {"question": question}, [], steps=True, as_json=as_json)
 
 
-def _answer(graph: Any, question: str, warnings: list[str], *, steps: bool, as_json: bool) -> None:
+def _answer(graph: Any, asked: dict[str, Any], warnings: list[str], *, steps: bool, as_json: bool) -> None:
     steps = steps and not as_json
     if steps:
-        section("Question", question)
+        section("Question", asked["question"])
     state: dict[str, Any] = {}
-    for update in graph.stream({"question": question}, stream_mode="updates"):
+    for update in graph.stream(asked, stream_mode="updates"):
         for node, changes in update.items():
             state |= changes or {}
             if steps:

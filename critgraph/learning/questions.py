@@ -10,7 +10,7 @@ from typing import Any
 
 from critgraph.bank.lesson import MAX_CHARACTERS
 from critgraph.errors import InputError
-from critgraph.tables import by_column, column_name, read_rows
+from critgraph.tables import by_column, column_name, read_rows, with_numbers
 from critgraph.tasks import Task
 
 Questions = str | os.PathLike[str] | Iterable[Mapping[str, Any] | tuple[str, Any]]
@@ -51,7 +51,7 @@ def read_questions(
     questions = []
     for where, row in rows:
         question = _text(_required(row, asked, where), "question", where)
-        gold = _required(row, answered, where)
+        gold = with_numbers(_required(row, answered, where))
         try:
             question, gold = task.read(question, gold, row)
         except InputError as error:

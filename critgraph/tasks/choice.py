@@ -6,8 +6,8 @@ from typing import Any
 
 from critgraph.errors import InputError
 from critgraph.tasks.base import Task
-from critgraph.tasks.choice_reader import Reader, key
-from critgraph.tasks.json_values import is_json, parse
+from critgraph.tasks.choices.reader import Reader, key
+from critgraph.tasks.structured.values import is_json, parse
 from critgraph.thinking import split_thinking
 
 _LETTERS = tuple("ABCDEFGHIJKLMNOPQRST")  # Well short of X, which models write as a placeholder.

@@ -10,7 +10,7 @@ from pydantic import BaseModel, PydanticUserError, ValidationError
 
 from critgraph.errors import InputError
 from critgraph.tasks.base import Task
-from critgraph.tasks.json_values import dump, is_json, last_json, parse
+from critgraph.tasks.structured.values import dump, is_json, last_json, parse
 from critgraph.thinking import split_thinking
 
 _MOST_VIOLATIONS = 20
@@ -84,7 +84,7 @@ class Json(Task):
             except ValidationError as error:
                 yield from ((each["loc"], each["msg"]) for each in error.errors())
         elif self.schema:
-            from critgraph.tasks.json_schemas import violations
+            from critgraph.tasks.structured.schemas import violations
 
             yield from violations(self.schema, parse(source))
 
@@ -95,7 +95,7 @@ def _source(text: str) -> str | None:
 
 
 def _load(source: object) -> dict[str, Any]:
-    from critgraph.tasks.json_schemas import require_valid
+    from critgraph.tasks.structured.schemas import require_valid
 
     try:
         if isinstance(source, type) and issubclass(source, BaseModel):

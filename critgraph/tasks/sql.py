@@ -13,6 +13,7 @@ from critgraph.tasks.queries.comparison import matches, rounded
 from critgraph.tasks.queries.database import Database, QueryError, Row, TooManyRowsError, UndecidedError
 from critgraph.tasks.queries.diagnosis import explain, unmatched_literals, with_plain_quotes
 from critgraph.tasks.queries.extraction import final_query
+from critgraph.validation import at_least, positive
 
 
 class Sql(Task):
@@ -38,8 +39,8 @@ class Sql(Task):
     ) -> None:
         if not isinstance(database, str | os.PathLike) or not Path(database).expanduser().is_file():
             raise InputError(f"There is no file {str(database)!r}. Give the path of a SQLite database.")
-        if not (isinstance(seconds, int | float) and seconds > 0 and isinstance(max_rows, int) and max_rows > 0):
-            raise InputError(f"seconds and max_rows must be positive numbers, not {seconds!r} and {max_rows!r}.")
+        positive(seconds=seconds)
+        at_least(1, max_rows=max_rows)
         self.database = Path(database).expanduser().resolve()
         self.seconds, self.max_rows, self.ignore_repeats = seconds, max_rows, ignore_repeats
         try:

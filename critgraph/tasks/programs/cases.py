@@ -51,12 +51,15 @@ class Suite:
 
 
 def as_list(tests: object) -> list[Any]:
+    """A list of tests, where text that is JSON stands for one or several."""
+    if isinstance(tests, list | tuple):
+        return [test for item in tests for test in as_list(item)]
     if isinstance(tests, str) and tests.lstrip().startswith(("[", "{")):
         try:
-            tests = json.loads(tests)
+            return as_list(json.loads(tests))
         except ValueError as error:
             raise InputError(f"The tests look like JSON, but are not: {error}.") from None
-    return list(tests) if isinstance(tests, list | tuple) else [tests]
+    return [tests]
 
 
 def _asserts(source: str) -> bool:

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 
-from critgraph.tasks.json_values import final_member
+from critgraph.tasks.structured.values import final_member
 from critgraph.thinking import split_thinking
 
 _OPAQUE = re.compile(r"""'(?:[^']|'')*+'|"(?:[^"]|"")*+"|`[^`\n]*+`|\[[^\[\]\n]*+\]|--[^\n]*|/\*.*?(?:\*/|\Z)""", re.S)

@@ -11,7 +11,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
 from critgraph.errors import InputError
-from critgraph.tasks.json_values import dump
+from critgraph.tasks.structured.values import dump
 
 _SECONDS = 2
 

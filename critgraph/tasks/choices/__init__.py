@@ -1,0 +1,1 @@
+"""Reading the option that a reply chooses."""

@@ -1,0 +1,1 @@
+"""Reading JSON values, and validating them."""
