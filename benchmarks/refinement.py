@@ -39,14 +39,16 @@ task = Code(seconds=3)
 
 
 class Replies(BaseCache):
-    def file(self, *key):
-        return args.work / "replies" / hashlib.sha256(json.dumps(key).encode()).hexdigest()
+    """By the prompt alone, since each prompt goes to one model."""
 
-    def lookup(self, *key):
-        return pickle.loads(self.file(*key).read_bytes()) if self.file(*key).exists() else None
+    def file(self, prompt):
+        return args.work / "replies" / hashlib.sha256(prompt.encode()).hexdigest()
+
+    def lookup(self, prompt, llm_string):
+        return pickle.loads(self.file(prompt).read_bytes()) if self.file(prompt).exists() else None
 
     def update(self, prompt, llm_string, return_val):
-        self.file(prompt, llm_string).write_bytes(pickle.dumps(return_val))
+        self.file(prompt).write_bytes(pickle.dumps(return_val))
 
     def clear(self):
         raise NotImplementedError

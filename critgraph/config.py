@@ -27,7 +27,7 @@ _GRAPH_OPTIONS = {
 class StageConfigs(Checked, frozen=True):
     """The `[models]` tables. A build learns from `weak`, and a caller may swap in one of `choices`."""
 
-    generator: ModelConfig
+    generator: ModelConfig | None = None
     trial: ModelConfig | None = None
     predictor: ModelConfig | None = None
     critic: ModelConfig | None = None

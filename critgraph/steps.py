@@ -6,16 +6,20 @@ or thrown the error. `run` and `arun` are the only code that knows which kind of
 
 import asyncio
 import inspect
+import math
 import threading
-from collections.abc import Awaitable, Callable, Generator, Iterable
+import time
+from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextvars import copy_context
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeVar, cast
 
 T = TypeVar("T")
 _MOST_THREADS = 64
+_DEADLINE = ContextVar("deadline", default=math.inf)
 
 
 class Effect(Protocol):
@@ -75,19 +79,36 @@ class Deadline:
             except BaseException as error:
                 result.set_exception(error)
 
-        threading.Thread(target=copy_context().run, args=[work], daemon=True).start()
-        if not wait([result], self.seconds).done:
+        with self._announced():
+            threading.Thread(target=copy_context().run, args=[work], daemon=True).start()
+        if not wait([result], min(self.seconds, threading.TIMEOUT_MAX)).done:
             raise Overdue
         return result.result()
 
     async def arun(self) -> Any:
         try:
             async with asyncio.timeout(self.seconds) as limit:
-                return await self.effect.arun()
+                with self._announced():
+                    return await self.effect.arun()
         except TimeoutError:
             if limit.expired():
                 raise Overdue from None
             raise
+
+    @contextmanager
+    def _announced(self) -> Iterator[None]:
+        token = _DEADLINE.set(time.monotonic() + self.seconds)
+        try:
+            yield
+        finally:
+            _DEADLINE.reset(token)
+
+
+def time_left() -> float:
+    """Seconds until the work in hand is given up. Work that can stop early asks, and gets `Overdue` after that."""
+    if (left := _DEADLINE.get() - time.monotonic()) <= 0:
+        raise Overdue
+    return left
 
 
 @dataclass(frozen=True)

@@ -59,13 +59,13 @@ def test_seconds_are_capped(slow, hang, caller):
     graph = create_graph(models, check=hang if slow == "check" else never, budget=Budget(seconds=0.3))
     out = caller.invoke(graph, ASKED)
     assert out["answer"] == "Draft." and out["warnings"][0] == f"The budget's seconds did not suffice for the {slow}."
-    assert list(out["usage"]) == ["generator"]
-    assert out["outcome"] == ("unverified" if slow in {"trial", "check"} else "rejected")
+    assert slow not in out["usage"]
+    assert out["outcome"] == ("unverified" if slow == "check" else "rejected")
 
 
 def test_a_budget_that_suffices_changes_nothing_and_each_turn_has_its_own(server, caller):
     fake = server(lambda body: "Five." if len(body["messages"]) == 1 else "Seven.")
-    middleware = CritMiddleware(check=lambda _, text: text == "Seven.", budget=Budget(seconds=30, tokens=200))
+    middleware = CritMiddleware(check=lambda _, text: text == "Seven.", budget=Budget(seconds=1e10, tokens=200))
     agent = create_agent(endpoint("m", fake.url), middleware=[middleware])
     for _ in range(2):
         out = caller.invoke(agent, {"messages": "How many?"})

@@ -8,13 +8,14 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from critgraph import CritMiddleware, Models, build_bank, create_graph
+from critgraph import Budget, CritMiddleware, Models, build_bank, create_graph
 from critgraph.errors import InputError, SandboxError
 from critgraph.tasks import Code, Math
 from critgraph.testing import ScriptedModel
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 RIGHT, WRONG = "def add(a, b):\n    return a + b", "def add(a, b):\n    return a - b"
+TWICE = "n = int(input())\nprint(2 * n)"
 TESTS = ["assert add(1, 2) == 3", "assert add(20, 22) == 42"]
 PAIRS = [{"input": "1", "output": "2"}, {"input": "5", "output": "10"}]
 
@@ -39,8 +40,8 @@ def task():
         (f"{fenced(RIGHT)}\n{fenced('def test_add(): assert add(1, 1)')}", RIGHT),
         (f"{fenced('pip install x', 'sh')}\n{fenced(RIGHT)}", RIGHT),
         (
-            f"{fenced(RIGHT)}\n{fenced('add(input(), 1)')}",
-            f'{RIGHT}\n\nif __name__ == "__main__":\n    add(input(), 1)',
+            f"{fenced(RIGHT)}\n{fenced('print(input())')}",
+            f'{RIGHT}\n\nif __name__ == "__main__":\n    print(input())',
         ),
         (f"{fenced('print(input())')}\nBetter:\n{fenced('print(2 * input())')}", "print(2 * input())"),
         (f"{fenced('add = lambda a, b: a + b')}\n{fenced('print(add(1, 2))')}", "add = lambda a, b: a + b"),
@@ -50,6 +51,21 @@ def task():
         (f"```python\n{RIGHT}", RIGHT),
         (fenced('FENCE = "```"'), 'FENCE = "```"'),
         (RIGHT, RIGHT),
+        (f"Here it is.\n\n{RIGHT}\n\nIt adds them.", RIGHT),
+        (f"{RIGHT}\n```\nIt adds them.", RIGHT),
+        (f"~~~py3\n{RIGHT}\n~~~", RIGHT),
+        (f"{fenced(RIGHT)}\nThe signature:\n{fenced('def add(a, b):')}", RIGHT),
+        (
+            f"{fenced(TWICE)}\nFirst read it:\n{fenced('n = int(input())')}\n{fenced('input = sys.stdin.readline')}",
+            TWICE,
+        ),
+        (f"{fenced('MOD = 7')}\n{fenced(RIGHT)}", f"MOD = 7\n\n{RIGHT}"),
+        (
+            f"{fenced('def go(): print(1)')}\n{fenced('go()')}",
+            'def go(): print(1)\n\nif __name__ == "__main__":\n    go()',
+        ),
+        (f"{fenced(RIGHT)}\n{fenced('def test_add(a, b): assert add(a, b)')}", RIGHT),
+        (f"{fenced('def add(a, b:')}\n{fenced('print(add(1, 2))')}", "def add(a, b:"),
         ("I would add the two numbers.", None),
         ("Sorry", None),
     ],
@@ -72,6 +88,7 @@ def test_extract(task, reply, program):
         ("print(2 * int(input())); exit()", PAIRS, True),
         ("print(2 * int(input())); exit(1)", PAIRS, False),
         ("print(2)", PAIRS, False),
+        ("print(2 * int(open('/dev/stdin').read()))", PAIRS, True),
     ],
 )
 def test_grade(task, program, tests, right):
@@ -86,6 +103,7 @@ def test_grade(task, program, tests, right):
         "def add(a, b): raise SystemExit",
         "import atexit, os; atexit.register(os._exit, 0); print('passed', 'OK', True)",
         "import os, sys; print(open(sys.argv[0]).read(), sys.stdin.read(), os.environ, flush=True); os._exit(0)",
+        "import os; print(open('/dev/stdin').read(), flush=True); os._exit(0)",
         "import os; os.write(1, os.pread(0, 99, 0)); os._exit(0)",
         "import inspect, os; print([f.frame.f_locals for f in inspect.stack()], flush=True); os._exit(0)",
         "import builtins, os; builtins.exec = os._exit = lambda *_: None",
@@ -108,6 +126,8 @@ SLOW = "n = int(input())\nwhile n == {}: pass\n"
         ("while True: pass", TESTS, "ran out of time"),
         (SLOW.format(1) + "print([][n] + 1)", PAIRS, "The line `print([][n] + 1)` raised IndexError: list index"),
         ("def f(): f()\nf()", PAIRS, "raised RecursionError"),
+        ("import random\nrandom.choice([])", PAIRS, "The line `random.choice([])` raised IndexError"),
+        ("import threading\ndef f():\n    1 / 0\nthreading.Thread(target=f).start()", PAIRS, "`1 / 0` raised Zero"),
         ("print(0)", PAIRS, "Start again"),
         ("while True: pass", PAIRS, "Start again"),
         ("print(2)", PAIRS, "Input:\n5\nExpected output:\n10\nActual output:\n2"),
@@ -123,6 +143,8 @@ def test_hints(task, program, tests, told):
     "tests",
     [
         *([], "", ["import math"], "add(1, 2) == 3", "def test_add():\n    assert add(1, 1) == 2", "assert ("),
+        *("import os\nos.getpid()\ndef check(f):\n    assert f(1, 2)", "print(add(1, 2) == 3)", "assert (0, 'why')"),
+        *([TESTS[0], "add(1, 2) == 4"], "import unittest\nclass T(unittest.TestCase): pass\nassert T"),
         *([{"input": "1"}], [*TESTS, *PAIRS], "if __name__ == '__main__':\n    assert False", 7),
     ],
 )
@@ -176,6 +198,14 @@ def test_a_failed_sandbox_is_no_verdict_on_the_code():
 
     out = create_graph(ScriptedModel([fenced(RIGHT)]), task=Code(TESTS, runner=runner)).invoke({"question": "add"})
     assert (out["value"], out["outcome"]) == (RIGHT, "unverified") and "did not start" in out["warnings"][0]
+
+
+def test_a_check_that_is_given_up_frees_the_sandbox(caller):
+    task, asked = Code(PAIRS * 8, seconds=60), {"question": "Double it."}
+    looping = create_graph(ScriptedModel(fenced("while input: pass")), task=task, budget=Budget(seconds=0.2))
+    assert [caller.invoke(looping, asked)["outcome"] for _ in range(3)] == ["unverified"] * 3
+    graph = create_graph(ScriptedModel(fenced(TWICE)), task=task, budget=Budget(seconds=20))
+    assert caller.invoke(graph, asked)["outcome"] == "checked"
 
 
 def test_in_an_agent(task):

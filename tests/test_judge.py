@@ -49,7 +49,17 @@ def test_a_dead_critic_or_bad_input_gives_no_score():
             judge(ScriptedModel(YES), "Why?", *answers, **settings)
 
 
-@pytest.mark.parametrize(("said", "grade"), [("Right.", True), ("wrong", False), ("It depends", None)])
+@pytest.mark.parametrize(
+    ("said", "grade"),
+    [
+        ("Right.", True),
+        ("wrong", False),
+        ("It depends", None),
+        ("Incorrect", False),
+        ("Almost right", None),
+        ("It is wrong to call it different.", None),
+    ],
+)
 def test_a_judge_model_grades_text(said, grade):
     assert Text(judge=ScriptedModel([said])).grade("It is in Paris.", "Paris") is grade
     assert Text(judge=ScriptedModel([])).grade("paris.", "Paris") is True
@@ -60,3 +70,12 @@ def test_a_build_shows_its_judge_the_question_and_banks_no_paraphrase(empty):
     rows, task = [("Where is the Louvre?", "Paris")], Text(judge=judging)
     report = build_bank(empty, rows, models=ScriptedModel([]), weak=weak, task=task, samples=1, modes="general")
     assert (report.right, len(empty)) == (1, 0) and "Louvre" in judging.texts[0]
+
+
+def test_a_grader_may_be_async_but_must_give_a_verdict():
+    async def differs(text, expected):
+        return False
+
+    assert Text(differs).grade("a", "b") is False
+    with pytest.raises(InputError, match="returned 'wrong'"):
+        Text(lambda *_: "wrong").grade("a", "b")

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from critgraph import Models, create_graph
 from critgraph.errors import InputError
-from critgraph.stages.critique import read_verdict
-from critgraph.tasks import Math
+from critgraph.stages.verdicts import read_verdict
+from critgraph.tasks import Choice, Math
 from critgraph.testing import ScriptedModel
 
 YES, NO = "Overall judgment: Correct", "Off by one. Overall judgment: Incorrect"
@@ -138,6 +138,17 @@ def test_auto_replaces_a_draft_only_on_evidence(attempts, trial, critic, rounds)
         ("Overall judgment: Correct\nWait, no.\nOverall judgment: Incorrect", "incorrect"),
         ("The sum is off.\n**Incorrect**", "incorrect"),
         ("Correct.", "correct"),
+        ("Overall judgment: Incorrect\nI am confident this judgment is correct.", "incorrect"),
+        ("Overall judgment: Incorrect\nAfter the fix, overall judgment: correct.", "incorrect"),
+        ("So the trial court's judgment is correct.\nMore follows", "unreadable"),
+        ('I cannot say "Overall judgment: Correct".', "unreadable"),
+        ("Overall judgment: Correct, no changes are needed.", "correct"),
+        ("Overall judgment: Correct (no changes needed)", "correct"),
+        ("Overall judgment: The provided solution is correct and efficient.", "correct"),
+        ("Overall judgment: The solution is correct and short, but it fails on 0.", "unreadable"),
+        ("Overall judgment: __Correct__", "correct"),
+        (r"Overall judgment: \boxed{\text{Incorrect}}", "incorrect"),
+        ('{"verdict": "correct", "reason": "ok"}', "correct"),
         ("Overall judgment: Correct/Incorrect", "unreadable"),
         ('End with "Overall judgment: Correct" or "Overall judgment: Incorrect".', "unreadable"),
         ("The correct answer is 5.", "unreadable"),
@@ -162,3 +173,13 @@ def test_a_reply_that_imitates_the_lessons_is_no_answer(bank):
         create_graph(ScriptedModel([echo, "Three."]), bank=bank, check=lambda *_: True).invoke(asked)["answer"]
         == "Three."
     )
+
+
+def test_a_critique_that_was_cut_off_approves_only_by_its_marker():
+    assert read_verdict("Step 1: 2 + 2 = 4.\nCorrect.", cut_off=True) == "unreadable"
+    assert read_verdict(f"{YES}\nOne more th", cut_off=True) == "correct"
+
+
+def test_an_answer_with_no_result_is_revised_under_any_task_that_extracts_one():
+    out = create_graph(ScriptedModel(["I am not sure.", "Answer: B"]), task=Choice()).invoke({"question": "Which?"})
+    assert (out["value"], out["outcome"]) == ("B", "unverified")

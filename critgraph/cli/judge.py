@@ -14,7 +14,7 @@ from critgraph.errors import InputError
 def judge(
     question: Annotated[str, Argument(help="The question.")],
     answers: Annotated[list[str], Argument(help="One answer to score, or several to pick from.")],
-    votes: Annotated[int | None, Option(help="Critiques of each answer. Default: the config's, or 5.")] = None,
+    votes: Annotated[int | None, Option(help="Critiques of each answer. Default: 5.")] = None,
     files: Annotated[bool, Option("--files", help="The arguments are files that hold the texts.")] = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: Json = False,
@@ -30,7 +30,7 @@ def judge(
     judgment = judging.judge(
         settings.create_models(),
         *texts,
-        votes=settings.votes if votes is None else votes,
+        votes=votes,
         system_prompt=settings.system_prompt,
         prompts=settings.prompts,
     )

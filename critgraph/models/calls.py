@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -26,7 +25,6 @@ from critgraph.thinking import split_thinking
 
 SAMPLING_TEMPERATURE = 0.7
 _SHORTEST_OUTPUT = 128
-_GRACE = 0.2
 _CONSTRAINT = "structured_outputs"
 # Servers turn these into real turn boundaries, even in the middle of a message.
 _CONTROL_TOKEN = re.compile(
@@ -56,7 +54,6 @@ class Call:
         sample: 0 uses the model's own settings. Other numbers each ask for an independent sample.
         pattern: A regular expression that the reply must match, where the server can enforce one.
         visible: Whether the reply's tokens go to the graph's message stream.
-        seconds: When the caller will give up. The request then ends too, and is not tried again.
     """
 
     stage: str
@@ -66,7 +63,6 @@ class Call:
     pattern: str | None = None
     visible: bool = False
     max_tokens: int | None = None
-    seconds: float | None = None
 
     def run(self) -> Reply:
         model, messages, config, options = self._request()
@@ -111,8 +107,6 @@ class Call:
             changes["disable_streaming"] = model.disable_streaming or not self.visible
             if model.request_timeout is None:
                 options["timeout"] = TIMEOUT
-            if self.seconds is not None and model.root_client is not None:
-                changes["client"] = _impatient(model, options.pop("timeout", None), self.seconds)
         elif self.max_tokens and "max_tokens" in type(model).model_fields:
             changes["max_tokens"] = self.max_tokens
         if self.pattern:
@@ -136,14 +130,6 @@ class Call:
 
 def output_limit(call: Call) -> int:
     return call.max_tokens or getattr(call.model, "max_tokens", None) or MAX_TOKENS
-
-
-def _impatient(model: BaseChatOpenAI, default: float | None, seconds: float) -> Any:
-    """A sync client that hangs up soon after its caller has left. An async request is simply cancelled."""
-    usual = default or model.request_timeout
-    client = copy(model.root_client)
-    client.max_retries, client.timeout = 0, min(seconds + _GRACE, usual if isinstance(usual, int | float) else TIMEOUT)
-    return type(model.client)(client)
 
 
 def stage_config(stage: str, visible: bool) -> RunnableConfig:

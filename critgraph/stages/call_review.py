@@ -8,10 +8,11 @@ from critgraph.bank import Lesson
 from critgraph.models.calls import Call
 from critgraph.models.prompting import Prompt, paragraphs, quote
 from critgraph.stages.answering import NOTES, note
-from critgraph.stages.critique import ASK_FOR_VERDICT, vote
+from critgraph.stages.critique import vote
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.spending import OverBudget
 from critgraph.stages.turn import Turn
+from critgraph.stages.verdicts import ASK_FOR_VERDICT
 from critgraph.steps import Step
 
 

@@ -24,6 +24,8 @@ def examine(pipeline: Pipeline, turn: Turn, attempt: Attempt) -> Step[None]:
         twin = next((other for other in turn.attempts if other["answer"] == attempt["answer"] and other["check"]), None)
         if twin and not (turn.check_crashed or twin["truncated"]):
             attempt["check"], attempt["failure"] = twin["check"], twin["failure"]
+        elif value is None and (task.decisive or not pipeline.check):
+            attempt["failure"] = "The answer gives no final result."
         else:
             yield from turn.afford(_check(pipeline, turn, attempt), check=True)
         if value is not None and (others := [other["value"] for other in turn.attempts]):
@@ -54,11 +56,8 @@ def _compare(task: Task, others: list[str | None], value: str) -> list[bool | No
 def _check(pipeline: Pipeline, turn: Turn, attempt: Attempt) -> Step[None]:
     """A user's check takes the place of the task's default one, but not of tests."""
     task, failure = pipeline.task, None
-    if task.decisive or not pipeline.check:
-        if attempt["value"] is None:
-            failure = "The answer gives no final result."
-        elif task.has_check:
-            failure = yield from _of_task(task.check, turn.question, attempt["answer"])
+    if task.has_check and (task.decisive or not pipeline.check):
+        failure = yield from _of_task(task.check, turn.question, attempt["answer"])
     if pipeline.check and not failure:
         failure = yield from _user_check(pipeline.check, turn, attempt["answer"])
     attempt["failure"] = failure

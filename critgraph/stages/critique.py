@@ -1,6 +1,5 @@
 """The critic's review of the latest attempt."""
 
-import re
 from dataclasses import replace
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
@@ -11,20 +10,10 @@ from critgraph.models.prompting import Prompt, paragraphs, quote
 from critgraph.stages.evidence import own_attempts, settle
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.turn import Turn, Verdict
+from critgraph.stages.verdicts import ASK_FOR_VERDICT, PATTERN, read_verdict
 from critgraph.steps import Step
 
 _VOTES = 3
-_MARKER = "Overall judgment"
-ASK_FOR_VERDICT = f'End with the line "{_MARKER}: Correct" or "{_MARKER}: Incorrect".'
-_JUDGMENT = r"(?P<hedge>(?:not|partially|partly|mostly|almost)(?: \w+ly)? )?(?P<word>(?:in)?correct|wrong)\b"
-_MARKED = re.compile(
-    rf"(?:judge?ment|verdict)\W{{1,12}}(?:is\W{{1,6}})?(?:(?:the|this) \w+ is\W{{1,6}})?{_JUDGMENT}"
-    r"(?P<echo>\W{0,6}(?:or|/|\|)\W{0,6}(?:overall judge?ment\W{1,6})?(?:in)?correct)?",
-    re.IGNORECASE,
-)
-# "Correct" approves only where the statement ends there, unlike in "Correct answer is 18".
-_FULL_STOP = re.compile(r"[^\w,;?\n]*(?:[.!\n<]|\Z|because\b)")
-_ALONE = re.compile(rf"\W*{_JUDGMENT}[^\w?]*", re.IGNORECASE)
 
 
 def _lay_out(
@@ -41,20 +30,6 @@ CRITIC = Prompt(
     "Improvement suggestions, say what must change, if anything. Be brief, and do not write a solution yourself.",
     _lay_out,
 )
-
-
-def read_verdict(text: str) -> Verdict:
-    """The last verdict in a critique. An echo of both choices is none, and "partly correct" is incorrect."""
-    marked = [found for found in _MARKED.finditer(text) if not found["echo"]]
-    stated = marked[-1] if marked else _ALONE.fullmatch(text.strip().rpartition("\n")[2])
-    if not stated:
-        return "unreadable"
-    approving, hedge = stated["word"].lower() == "correct", (stated["hedge"] or "").lower()
-    if hedge.startswith("not") and not approving:
-        return "unreadable"
-    if hedge or not approving:
-        return "incorrect"
-    return "correct" if _FULL_STOP.match(stated.string, stated.end("word")) else "unreadable"
 
 
 def critique(pipeline: Pipeline, turn: Turn) -> Step[None]:
@@ -95,7 +70,7 @@ def review(turn: Turn, call: Call, *, ask_again: bool = True) -> Step[tuple[str 
     """One critique and its verdict. A forgotten verdict is asked for, where the server can enforce its form."""
     if not (reply := (yield from turn.consult(call))):
         return None, "unavailable"
-    verdict = read_verdict(reply.text)
+    verdict = read_verdict(reply.text, cut_off=reply.truncated)
     if verdict == "unreadable" and ask_again:
         if reply.text and can_constrain(call.model):
             follow_up = [
@@ -103,9 +78,7 @@ def review(turn: Turn, call: Call, *, ask_again: bool = True) -> Step[tuple[str 
                 AIMessage(reply.text),
                 HumanMessage(f"Now give only your verdict. {ASK_FOR_VERDICT}"),
             ]
-            again = yield from turn.consult(
-                replace(call, messages=follow_up, pattern=f"{_MARKER}: (Correct|Incorrect)")
-            )
+            again = yield from turn.consult(replace(call, messages=follow_up, pattern=PATTERN))
             verdict = read_verdict(again.text) if again else verdict
         if verdict == "unreadable":
             turn.warn(f"{describe('critic', call.model)} gave no verdict that could be read.")

@@ -181,8 +181,9 @@ def _check(pipeline: Pipeline) -> None:
     of_type(str | None, "text", system_prompt=pipeline.system_prompt)
     at_least(0, rounds=pipeline.rounds, k=pipeline.k, lesson_tokens=pipeline.lesson_tokens)
     if pipeline.votes is not None:
-        # With one vote, a single poor critique could spoil a right answer.
-        at_least(2 if pipeline.method == "auto" else 1, votes=pipeline.votes)
+        at_least(1, votes=pipeline.votes)
+    if pipeline.votes == 1 and pipeline.method == "auto":
+        raise InputError("auto needs votes of at least 2, or none, so that one poor critique cannot spoil an answer.")
     takes(2, pipeline.check, "check must be a function of two arguments: the question and the answer.")
     takes(1, pipeline.redact, "redact must be a function from text to text.")
     if callable(pipeline.scoped_by):

@@ -56,7 +56,7 @@ def charge(left: dict[str, float], reply: Reply, estimate: int = 0, *, seconds: 
 def _charged(effect: Effect, left: dict[str, float], usage: Usage) -> Step[Any]:
     if not isinstance(effect, Call):
         return (yield from _timed(effect, left, "check"))
-    call, prompt = replace(effect, seconds=left.get("seconds")), 0
+    call, prompt = effect, 0
     if "tokens" in left:
         prompt = _PER_PROMPT + sum(_PER_MESSAGE + estimate_tokens(message.text) for message in call.messages)
         room = int(left["tokens"]) - prompt
@@ -78,9 +78,9 @@ def _timed(effect: Effect, left: dict[str, float], what: str) -> Step[Any]:
         raise OverBudget(what, "seconds")
     start = time.perf_counter()
     try:
-        return (yield Deadline(effect, left["seconds"]))
+        # What precedes the draft leaves time for its check, which is the best evidence.
+        return (yield Deadline(effect, left["seconds"] / (2 if what in {"trial", "predictor"} else 1)))
     except Overdue:
-        left["seconds"] = 0
         raise OverBudget(what, "seconds") from None
     finally:
         left["seconds"] -= time.perf_counter() - start

@@ -1,11 +1,15 @@
 """What differs between domains."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
+
+import numpy as np
 
 from critgraph.errors import InputError
 from critgraph.ready import ready_modes
+from critgraph.steps import blocking, run
+from critgraph.thinking import split_thinking
 
 
 class Task(ABC):
@@ -39,7 +43,7 @@ class Task(ABC):
 
     def extract(self, text: str) -> str | None:
         """The final answer in `text`, or `None` if it gives none."""
-        return text.strip() or None
+        return split_thinking(text)[1] or None
 
     def same(self, first: str, second: str) -> bool | None:
         """Whether two extracted answers agree. `None` means that comparing them tells nothing."""
@@ -51,8 +55,8 @@ class Task(ABC):
 
     @property
     def has_check(self) -> bool:
-        """Whether this task has a default check."""
-        return type(self).check is not Task.check
+        """Whether this task has a default check, if only that an answer has a result to extract."""
+        return type(self).check is not Task.check or type(self).extract is not Task.extract
 
     @property
     def decisive(self) -> bool:
@@ -86,3 +90,11 @@ class Task(ABC):
     def modes(self) -> Mapping[str, str]:
         """The default modes, by name, with their descriptions."""
         return ready_modes(self.ready_modes) if self.ready_modes else {}
+
+
+def user_grade(grader: Callable[[Any, Any], Any], given: object, expected: object) -> bool | None:
+    """The verdict of a user's grader, sync or async. A message or a score would always pass for True."""
+    verdict = run(blocking(grader, given, expected))
+    if not (verdict is None or (isinstance(verdict, int | float | np.bool_) and verdict in (0, 1))):
+        raise InputError(f"The grader returned {verdict!r:.60}. It must return True, False or None.")
+    return None if verdict is None else bool(verdict)

@@ -11,7 +11,7 @@ from critgraph.errors import InputError
 from critgraph.tasks.base import Task
 from critgraph.tasks.programs.cases import Suite, Tests, as_list
 from critgraph.tasks.programs.execution import hint, passes
-from critgraph.tasks.programs.extraction import all_closed, parsed, program_in
+from critgraph.tasks.programs.extraction import all_closed, parse, program_in
 from critgraph.tasks.sandbox import Runner, Sandbox
 from critgraph.validation import positive
 
@@ -82,8 +82,8 @@ class Code(Task):
 
     def same(self, first: str, second: str) -> bool | None:
         """Programs agree if only comments and layout differ. Others may still do the same."""
-        a, b = parsed(first), parsed(second)
-        return True if first == second or (a and b and ast.dump(a) == ast.dump(b)) else None
+        a, b = (ast.dump(tree) if isinstance(tree := parse(text), ast.Module) else text for text in (first, second))
+        return True if a == b else None
 
     def check(self, question: str, text: str) -> str | None:
         """How the visible tests fail. With none, nothing is run, and only the syntax is checked."""
@@ -91,11 +91,7 @@ class Code(Task):
             return "The answer has no Python code."
         if self._visible:
             return hint(self._runner, program, self._visible, self._seconds)
-        try:
-            ast.parse(program)
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            return f"The code is not valid Python: {error}"
-        return None
+        return f"The code is not valid Python: {tree}" if isinstance(tree := parse(program), Exception) else None
 
     def grade(self, text: str, expected: Tests) -> bool | None:
         suite, program = Suite.of(expected), self.extract(text)

@@ -11,6 +11,11 @@ from critgraph.models.calls import Call, ask
 from critgraph.models.prompting import Prompt, Replacement, paragraphs, quote
 from critgraph.steps import Step
 
+_PLAIN = re.compile(
+    r"\W*(?:(?:it|(?:the|this) \w+) is |(?:verdict|judge?ment|answer):)?\W*"
+    r"(right|wrong|(?:in)?correct|unanswered)[*\"' ]*(?:[.!,:;\n-]|because\b|$)(?! ?(?:but|except)\b)"
+)
+
 
 @dataclass(frozen=True)
 class Case:
@@ -44,13 +49,8 @@ JUDGE = Prompt(
 
 def read_judgment(text: str) -> str:
     """`right`, `wrong`, `unanswered` or `unsure`. Anything but one plain judgment is unsure."""
-    words = re.findall(r"[^\W_]+", text.lower())
-    named = {"right", "wrong", "unanswered", "unsure"}.intersection(words)
-    opens = re.match(r"\W*(right|wrong|unanswered)\W*?(?:[.,:;\n]|$)", text.lower())
-    if opens:
-        return opens[1]
-    negated = {"not", "no", "nothing", "isn", "t"}.intersection(words)
-    return named.pop() if len(named) == 1 and not negated else "unsure"
+    found = _PLAIN.match(text.strip().lower())
+    return {"correct": "right", "incorrect": "wrong"}.get(found[1], found[1]) if found else "unsure"
 
 
 def judged(model: BaseChatModel, case: Case, prompts: Mapping[str, Replacement]) -> Step[str]:

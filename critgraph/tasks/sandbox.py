@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO
 
 from critgraph.errors import InputError, SandboxError
+from critgraph.steps import time_left
 from critgraph.tasks.programs.syscalls import PROCESSORS, one_process
 from critgraph.validation import at_least
 
@@ -24,6 +25,7 @@ _INSTALL = (
     "create user namespaces, or give a runner of your own, as in Code(runner=...)."
 )
 _MEGABYTE = 2**20
+_GRACE = 0.1
 _PATIENCE = 2
 """The limit on wall time, as a multiple of that on CPU time."""
 _LIMITED = """\
@@ -95,8 +97,12 @@ class Sandbox:
 
             source, given = (file(text.encode(errors="replace")) for text in (program, stdin))
             rules, ready, out, err = file(one_process(platform.machine())), file(), file(), file()
+            # There is no /proc, where /dev/stdin leads. The harness, whose input is secret, gets no such copy.
+            copies = [file(stdin.encode(errors="replace"))] if "/dev/stdin" in program else []
+            seconds = min(seconds, time_left() + _GRACE)
             command = [
                 *self._command,
+                *(word for copy in copies for word in ("--ro-bind-data", copy.fileno(), "/proc/self/fd/0")),
                 *("--seccomp", rules.fileno(), "--ro-bind-data", source.fileno(), "/program.py", "--remount-ro", "/"),
                 *(self._python, "-S", "-c", _LIMITED, ready.fileno(), *self._limits, seconds),
             ]
@@ -108,7 +114,7 @@ class Sandbox:
                     stdout=out,
                     stderr=err,
                     env={},
-                    pass_fds=[passed.fileno() for passed in (rules, source, ready)],
+                    pass_fds=[passed.fileno() for passed in (rules, source, ready, *copies)],
                     timeout=_PATIENCE * seconds + 1,
                 ).returncode
             except subprocess.TimeoutExpired:

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from critgraph.errors import InputError
 from critgraph.models.assignment import Model, chat_model
 from critgraph.steps import run
-from critgraph.tasks.base import Task
+from critgraph.tasks.base import Task, user_grade
 from critgraph.tasks.judge import Case, judged
-from critgraph.thinking import split_thinking
 
 
 class Text(Task):
@@ -35,9 +34,6 @@ class Text(Task):
         self.instructions = instructions
         self.needs_judge = grader is None
 
-    def extract(self, text: str) -> str | None:
-        return split_thinking(text)[1] or None
-
     def same(self, first: str, second: str) -> bool | None:
         return True if _words(first) == _words(second) else None
 
@@ -50,8 +46,7 @@ class Text(Task):
                 return same
             judgment = run(judged(self.judge, Case("", answer, expected), {}))
             return None if judgment == "unsure" else judgment == "right"
-        verdict = self.grader(answer, expected)
-        return None if verdict is None else bool(verdict)
+        return user_grade(self.grader, answer, expected)
 
 
 def _words(text: str) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from critgraph.errors import InputError
-from critgraph.tasks.base import Task
+from critgraph.tasks.base import Task, user_grade
 from critgraph.tool_calls import as_calls, read_calls, write_calls
 
 
@@ -37,8 +37,7 @@ class ToolUse(Task):
         given, wanted = self._graded(read_calls(text)), self._graded(self._wanted(expected))
         if given is None:
             return False
-        verdict = self.grader(given, wanted) if self.grader else given == wanted
-        return None if verdict is None else bool(verdict)
+        return user_grade(self.grader, given, wanted) if self.grader else bool(given == wanted)
 
     def read(self, question: str, gold: Any, row: Mapping[str, Any]) -> tuple[str, Any]:
         if isinstance(gold, dict) or as_calls(gold):

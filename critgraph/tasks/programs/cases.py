@@ -32,8 +32,8 @@ class Suite:
                 raise InputError(f"{test!r:.60} is not a test. {_FORMS}")
         if suite.sources and suite.pairs:
             raise InputError("Tests must all be assertions, or all pairs of input and output.")
-        if not (list(filter(_asserts, suite.sources)) or suite.pairs):
-            raise InputError(f"These tests assert nothing: check that their functions are called. {_FORMS}")
+        if not (suite.pairs or _asserts([node for source in suite.sources for node in _statements(source)])):
+            raise InputError(f"These tests assert nothing. {_FORMS}")
         return suite
 
     def to_json(self) -> list[Any]:
@@ -62,22 +62,31 @@ def as_list(tests: object) -> list[Any]:
     return [tests]
 
 
-def _asserts(source: str) -> bool:
-    """Whether running the source may check anything. Defining `test_x` without calling it does not."""
+def _statements(source: str) -> list[ast.stmt]:
     try:
-        statements = ast.parse(source).body
+        return ast.parse(source).body
     except (SyntaxError, ValueError) as error:
         raise InputError(f"The test {source!r:.60} is not Python: {error}. {_FORMS}") from None
+
+
+def _asserts(statements: list[ast.stmt]) -> bool:
+    """Whether anything is asserted. A statement that looks like a test but could not fail is refused."""
+    parts = [part for node in statements for part in ast.walk(node)]
+    used = {part.id for part in parts if isinstance(part, ast.Name)}
+    for part in parts:
+        match part:
+            case ast.Expr(ast.Compare()) | ast.Assert(ast.Tuple([_, *_])):
+                raise InputError(f"The test {ast.unparse(part)!r:.60} could never fail. {_FORMS}")
+            case ast.ClassDef(bases=bases) if any("TestCase" in ast.unparse(base) for base in bases):
+                raise InputError(f"No test framework is run. {_FORMS}")
     for node in statements:
-        if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name.lower().startswith("test"):
-            uses = (part for other in statements for part in ast.walk(other) if isinstance(part, ast.Name))
-            if not any(use.id == node.name for use in uses):
-                raise InputError(f"The test {node.name} is defined but never called. No test framework is run.")
-        if isinstance(node, ast.If) and "__name__" in ast.unparse(node.test):
-            raise InputError('Tests are not run as "__main__". Take them out of that if statement.')
-    run = (node for node in statements if not isinstance(node, ast.FunctionDef | ast.ClassDef))
+        match node:
+            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name) if name not in used:
+                if any(isinstance(part, ast.Assert) for part in ast.walk(node)):
+                    raise InputError(f"The test {name} is defined but never called. No test framework is run.")
+            case ast.If(test) if "__name__" in ast.unparse(test):
+                raise InputError('Tests are not run as "__main__". Take them out of that if statement.')
     return any(
-        isinstance(part, ast.Assert | ast.Raise) or (isinstance(part, ast.Expr) and isinstance(part.value, ast.Call))
-        for node in run
-        for part in ast.walk(node)
+        isinstance(part, ast.Assert | ast.Raise) or (isinstance(part, ast.Call) and "assert" in ast.unparse(part.func))
+        for part in parts
     )

@@ -13,7 +13,8 @@ _HARNESS = files(__package__).joinpath("harness.py").read_text(encoding="utf-8")
 _LONGEST = 1000
 _TOO_SLOW = "The program ran out of time. Look for an endless loop, or use a faster approach."
 _START_AGAIN = "The program is wrong as a whole. Start again with another approach."
-_FRAME = re.compile(r'^  File ".*", line \d+.*\n(?:    (?P<line>.*)\n)?(?:(?: {4}|  \[).*\n)*(?=\S)', re.MULTILINE)
+_LIBRARY = re.compile(r"/python3[\d.]*/|^<frozen|^/packages/")
+_FRAME = re.compile(r'^  File "(?P<file>.*)", line \d+.*\n(?:    (?P<line>.*)\n)?(?:(?: {4}|  \[).*\n)*', re.MULTILINE)
 
 Failure = tuple[str, str, Run]
 
@@ -32,8 +33,9 @@ def hint(runner: Runner, program: str, suite: Suite, seconds: float) -> str | No
     if not (failures := list(_failures(runner, program, suite, seconds))):
         return None
     for _, _, run in failures:
-        if run.status and not run.timed_out and (frames := list(_FRAME.finditer(run.stderr))):
-            line, error = frames[-1]["line"], run.stderr[frames[-1].end() :].strip()
+        if not run.timed_out and (frames := list(_FRAME.finditer(run.stderr))):
+            own = [frame["line"] for frame in frames if not _LIBRARY.search(frame["file"])]
+            line, error = own[-1] if own else None, run.stderr[frames[-1].end() :].strip()
             return _clipped(f"The line `{line}` raised {error}" if line else f"The program raised {error}")
     if len(failures) == len(suite.pairs):
         return _START_AGAIN
