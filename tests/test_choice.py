@@ -40,6 +40,18 @@ CITIES = {"choices": ["Rome", "Paris", "Oslo"]}
         "A capital lies on the Seine, so it must be B.",
         "The capital is **B) Paris**, on the Seine.",
         "I think it through.\nB",
+        "Answer: B\n\nSome might think the answer is A, but that is wrong.",
+        "Answer: B\n\nAt first the answer is A, but that is wrong.",
+        "Look at each option:\nA) Rome is in Italy.\nThe answer is B.",
+        "The answer is E. coli (option B).",
+        "The answer is T cells, which is option B.",
+        "The answer is F = ma, so choice B.",
+        "The answer is B due to its river.",
+        "Answer: B. mitochondria",
+        "Answer: B. Carbon (C)",
+        "Answer: I think B",
+        "Answer: A\nWait, the answer is B. The answer is B.",
+        "I. Rome is in Italy.\nII. Paris is in France.\nAnswer: B",
     ],
 )
 def test_a_letter_is_read(reply):
@@ -48,9 +60,18 @@ def test_a_letter_is_read(reply):
 
 @pytest.mark.parametrize(
     ("reply", "letter"),
-    [("Answer: A", "A"), ("The answer is A because it is.", "A"), ("Answer: I", "I"), ("A is correct.", "A")],
+    [
+        ("Answer: A", "A"),
+        ("The answer is A because it is.", "A"),
+        ("Answer: I", "I"),
+        ("A is correct.", "A"),
+        ("Answer: A Mitochondria", "A"),
+        ("The answer is A given the above.", "A"),
+        ("The answer is B cells (C).", "C"),
+        ("The answer is O(n log n), option C.", "C"),
+    ],
 )
-def test_a_and_i_can_be_letters(reply, letter):
+def test_letters_are_told_from_words(reply, letter):
     assert Choice().extract(reply) == letter
 
 
@@ -80,6 +101,14 @@ def test_a_and_i_can_be_letters(reply, letter):
         "Is it B?",
         "Oranges have vitamin C.",
         "<think>Answer: B",
+        "The answer is T cells.",
+        "The answer is E. coli.",
+        "The answer is T cells, not option B.",
+        "The answer is S. aureus (B).",
+        "Answer: A Tale of Two Cities",
+        "Answer: B\nIn Italy the answer would be A.",
+        "I. Rome is in Italy.\nII. Paris is in France.",
+        "(i) Rome is in Italy.\n(ii) Paris is in France.",
     ],
 )
 def test_no_letter_is_read(reply):
@@ -110,6 +139,27 @@ def test_no_letter_is_read(reply):
 def test_labels(reply, label):
     task = Choice(["refund", "partial_refund", "refund status", "billing", "spam", "not spam", "C", "C++", "no"])
     assert task.extract(reply) == label
+
+
+@pytest.mark.parametrize(
+    ("reply", "label"),
+    [
+        ("Positive. There is little negative here.", "positive"),
+        ("Neutral. It mentions a positive aspect.", "neutral"),
+        ("Yes. Some would say no.", "yes"),
+        ("Answer: positive\n\nThe answer is based on the lack of negative words.", "positive"),
+        ("Answer: No it isn't", "no"),
+        ("It starts positive. Overall it is negative.", "negative"),
+        ("The review is neutral. It mentions a positive aspect.", None),
+        ("Positive. Wait, it is negative.", None),
+    ],
+)
+def test_a_mention_is_no_choice(reply, label):
+    assert Choice(["positive", "negative", "neutral", "yes", "no"]).extract(reply) == label
+
+
+def test_an_int_is_an_index():
+    assert Choice().read("q", 1, {"choices": ["1", "2"]})[1] == "B"
 
 
 @pytest.mark.parametrize("piece", ["answer: ", r"\boxed{", r"\boxed{A}", "A) ", " ", "_", "(", "**B** ", "so "])
@@ -144,7 +194,8 @@ def test_a_row_of_labels():
 @pytest.mark.parametrize(
     ("gold", "row", "message"),
     [
-        (1, {"choices": ["1", "2"]}, r"ambiguous. Write it as \(A\) or \(B\)"),
+        (2, {"choices": ["1", "2"]}, "index from 0"),
+        ("1", {"choices": ["1", "2"]}, r"ambiguous. Write it as \(A\) or \(B\)"),
         ("A", {"choices": ["O", "A"]}, "ambiguous"),
         ("D", CITIES, "one of A, B, C"),
         (3, CITIES, "one of A, B, C"),

@@ -47,11 +47,25 @@ class Order(BaseModel):
         ('{"a": NaN, "b": [1]}', None),
         ("[1e999]", None),
         ("There are 3.", None),
+        ('Here is the JSON for "Bob":\n\n{"a": 1}', '{"a": 1}'),
+        ('The JSON for "Bob": {"a": 1}', '{"a": 1}'),
+        ('```json\n{"a": 1}\n```\nAnother would be:\n{"a": 2}', '{"a": 1}'),
+        ("The list is [1].", "[1]"),
+        ('Read it as data["a"].', None),
+        ("I cannot tell [1].\n[1] Wikipedia", None),
         ("", None),
     ],
 )
 def test_extraction(reply, value):
     assert Json().extract(reply) == value
+
+
+@pytest.mark.parametrize("value", ['```json\n{"a": 1}\n```', '```json{"a": 1}```', '{"a": 1}'])
+@pytest.mark.parametrize(
+    "prose", ['Read it as data["a"].', "Sources:\n[1] Wikipedia", "Empty case: []", 'I left "b": ["x"] out.']
+)
+def test_later_prose_displaces_nothing(value, prose):
+    assert Json().extract(f"{value}\n\n{prose}") == '{"a": 1}'
 
 
 @pytest.mark.parametrize(

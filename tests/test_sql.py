@@ -60,6 +60,11 @@ def sql(path):
         "```sql\nSELECT 1\n```\nNo, the correct query is: {};",
         "```sql\n{}\n```\nHere `SELECT id FROM orders` would not do.",
         "Select the names from the table:\n{}",
+        "```sql\n{}\n```\nIn this answer, `SELECT name FROM c` picks the names",
+        "```sql\n{}\n```\nI filter instead of using `SELECT * FROM c`.",
+        "```sql {}``` is it.\nIn the final query, `SELECT name FROM c` picks the names",
+        "```sql\n{}\n```\nFirst:\n```sql\nSELECT name\n```\nThen:\n```sql\nFROM customers\n```",
+        "```sql\n{0} WHERE id = 1\n```\nActually, all are wanted:\n```sql\n{0}\n```",
     ],
 )
 def test_a_query_is_read(sql, reply):
@@ -132,6 +137,11 @@ def test_grading(sql, query, gold, verdict):
     assert sql.grade(query, gold) is verdict
 
 
+def test_a_subquery_in_a_walk_through_is_no_answer(sql):
+    query = f"SELECT id FROM orders WHERE buyer IN ({NAMES})"
+    assert sql.extract(f"```sql\n{query}\n```\nThe inner part:\n```sql\n{NAMES};\n```") == query
+
+
 def test_repeats_can_be_ignored(path):
     assert Sql(path, ignore_repeats=True).grade("SELECT DISTINCT city FROM customers", "SELECT city FROM customers")
 
@@ -139,6 +149,7 @@ def test_repeats_can_be_ignored(path):
 def test_agreement(sql):
     assert sql.same(NAMES, "SELECT c.name FROM customers c") is True
     assert sql.same(NAMES, f"{NAMES} WHERE 0") is False
+    assert sql.same("SELECT count(*) FROM orders WHERE 0", "SELECT count(*) FROM customers WHERE 0") is None
     assert sql.same(NAMES, f"{NAMES} ORDER BY name DESC") is None
     for query in [f"{NAMES} WHERE 0", "SELECT MAX(id) FROM orders WHERE 0", "SELECT nme FROM customers"]:
         assert sql.same(query, query) is None
@@ -215,12 +226,32 @@ def test_the_check_names_what_is_near(sql, query, message):
         f"{NAMES} WHERE city IN ('Leeds', 'leeds', 'Paris') AND name != 'test'",
         "SELECT 1 FROM (SELECT upper(city) AS city FROM customers) WHERE city = 'LEEDS'",
         "SELECT COUNT(*) FROM orders WHERE buyer = 'Dee'",
+        "SELECT id FROM orders WHERE day = '2022-01-01T10:00:00' OR day = '2022-01-01 10:00:00Z'",
         "SELECT id FROM orders WHERE status = 'lost' OR day = '2031-01-01' OR total = 99",
         'SELECT strftime("%Y", day), CASE WHEN total > 1 THEN "big" ELSE "small" END AS "size" FROM orders',
     ],
 )
 def test_the_check_passes_a_sound_query(sql, query):
     assert sql.check("", query) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [
+        ("teapot", None),
+        ("nonkettle", None),
+        ("Kettle", "'kettle'"),
+        ("ketle", "'kettle'"),
+        ("ktl", "'kettle'"),
+        ("big mug", "'mug'"),
+        ("york", "occurs in customers.city"),
+    ],
+)
+def test_a_value_that_was_asked_for_fails_only_if_another_is_near(sql, name, hint):
+    query = f"SELECT count(*) FROM products WHERE name = '{name}'"
+    asked, unasked = sql.check(f"How many are called {name}?", query), sql.check("How many?", query)
+    assert "No row has" in unasked and "Keep it if" in unasked
+    assert hint in asked if hint else asked is None and "Nearest" not in unasked
 
 
 def test_bad_arguments(path, tmp_path):

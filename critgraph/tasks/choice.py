@@ -40,6 +40,8 @@ class Choice(Task):
             for index, option in enumerate(options)
             if given.casefold() in (option.casefold(), texts.get(option, option).casefold(), str(index))
         }
+        if texts and type(gold) is int:
+            meant = {option for index, option in enumerate(options) if index == gold}
         if len(meant) > 1 and given in options and not texts:
             meant = {given}
         if len(meant) > 1:

@@ -84,10 +84,10 @@ class Sql(Task):
             return False
 
     def same(self, first: str, second: str) -> bool | None:
-        """Whether two queries return the same rows. Failing, or both finding nothing, tells nothing."""
+        """Whether two queries return the same rows. Failing, or both finding or counting nothing, tells nothing."""
         with suppress(QueryError):
             a, b = self._rows(first), self._rows(second)
-            if any(value is not None for row in a + b for value in row):
+            if any(value not in (None, 0) for row in a + b for value in row):
                 forward = matches(a, b, second, self._rows)
                 return forward if forward == matches(b, a, first, self._rows) else None
         return None
@@ -105,7 +105,7 @@ class Sql(Task):
                 return explain(opened, query, error)
             return f"The query failed: {error}."
         with suppress(QueryError), self._open() as opened:
-            return "\n".join(unmatched_literals(opened, query)) or None
+            return "\n".join(unmatched_literals(opened, query, question)) or None
         return None
 
     def solution(self, expected: str) -> str | None:

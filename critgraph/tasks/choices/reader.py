@@ -10,18 +10,38 @@ _NOUN = r"(?:answer|choice|option|label|category|class|classification|intent|sen
 _MARKER = re.compile(
     rf"(?im)(?P<rival>\b(?:wrong|incorrect|other|another|tempting|previous) )?"
     rf"(?:(?:\b|_){_NOUN}(?: to (?:the|this) question| here)?"
-    r"(?: ?[:=]| (?:is|would be|should be|must be)\b:?|$)"
+    r"(?: ?[:=]| (?:is|would be|should be|must be)\b(?! (?:based|due|because)\b):?|$)"
     r"|\bI(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b|^####(?= \S+$)"
     r"|\bactually,?(?= [^.\n]{1,30} is (?:correct|right)\b))"
 )
 _FILLER = (
     r"(?i:(?:[\s(\[{:,>#-]|(?:option|choice|letter|clearly|definitely|probably|most|likely|therefore|thus|so|then"
-    r"|actually|indeed|either|also|maybe|perhaps|possibly|be)\b)*?)"
+    r"|actually|indeed|either|also|maybe|perhaps|possibly|be|I (?:think|believe)(?: it is| it's)?)\b)*?)"
 )
 _MARKUP = re.compile(r"""\\(?:text\w*|math\w+)|\\[()\[\] ]|[*`$"{}“”]|</?\w+>|(?<!\w)[_']+|[_']+(?!\w)""")
-_NEGATION = re.compile(r"(?i)(?:\b(?:not|no|never|neither|nor|cannot|than|except|unless|if|whether|rules? out)|n't)\b")
-_DOUBT = re.compile(r"(?i)(?:(?:not|n't) (?:think|believe|sure)(?: that)?|\bif|\bwhether) the (?:\w+ )?\Z")
-_REJECTED = re.compile(r"(?i)\)? ?(?:\?|(?:is|are|was|does|seems|can) ?(?:not|n'?t|'t|wrong|incorrect|false)\b)")
+_NEGATION = re.compile(
+    r"(?i)(?:\b(?:not|no|never|neither|nor|cannot|than|except|unless|if|whether|rules? out|unlike|nothing"
+    r"|(?:lack|absence) of|(?<!\ba )little)|n't)\b"
+)
+_DOUBT = re.compile(
+    r"(?i)(?:(?:not|n't|\b(?:might|may|could|some|many|others|tempting to)(?: \w+)?) "
+    r"(?:think|believe|sure|say|argue|assume)(?: that)?|\bif|\bwhether) the (?:\w+ )?\Z"
+)
+_REJECTED = re.compile(
+    r"(?i)\)? ?(?:\?|(?:,? ?but (?:that|this|it) )?(?:is|are|was|does|seems|can) ?(?:wrong|incorrect|false)\b"
+    r"|(?:is|are|was|does|seems|can) ?(?:not|n'?t|'t)\b)"
+)
+_SETTLES = re.compile(
+    r"(?i)\b(?:so|thus|therefore|hence|overall|conclusion|final(?:ly)?|actually|wait|sorry|correct(?:ion)?|reflection)\b"
+    r"|\bno,"
+)
+_LINK = (
+    r"(?:is|was|or|and|because|since|as|but|not|so|which|with|for|in|by|here|though|although|while|whereas|rather"
+    r"|instead|due|based|according|given th\w+|considering)\b"
+)
+_TERM = re.compile(rf" (?!{_LINK})[a-z]|\(| ?[=+^<>]|\. coli\b")
+_POINTER = re.compile(r"(?:(?<!and)(?<!or) \((?i:option |choice )?|\b(?i:option|choice) \(?)(?P<option>[A-Z])\)?\.?\Z")
+_NUMERAL = re.compile(r"(?i)\bI(?=[.):,]\**[ \t]+\S| (?:and|only)\b)")
 _ENDORSED = re.compile(r"(?i)\)? (?:is|must be) (?:the )?(?:correct|right|best|answer)\b")
 _CONCLUDES = re.compile(r"(?i)\b(?:is|it's|be|so|thus|therefore|hence|choose|pick)\b")
 _SENTENCE_END = re.compile(r"(?<=[\w)]{2}[.!?])\s+|(?<=\w [A-Z][.!?])\s+|\s*\n\s*")
@@ -42,7 +62,7 @@ class Reader:
         self.lettered = all(re.fullmatch("[a-zA-Z]", option) for option in options)
         if self.lettered:
             letters = "".join(self._options)
-            word = r"[AI] (?!(?:is|or|and|because|since|as|but)\b)\w"
+            word = rf"[AI] (?!{_LINK}|[A-Z][a-z]++(?! \w))\w"
             initial = r"[A-Z]\.[A-Za-z]\.|N/A"
             name = (
                 rf"(?!{word}|{initial})[{letters.upper()}]|(?<=[Oo]ption )[{letters.upper()}]"
@@ -51,7 +71,8 @@ class Reader:
         else:
             spellings = (re.escape(k).replace(r"\ ", r"[\s_-]+") for k in sorted(self._options, key=len, reverse=True))
             # "No" opens many phrases that do not answer no.
-            name = "(?i:" + "|".join(s + "(?! (?!or|because|since)[a-z])" * (s == "no") for s in spellings) + ")"
+            answers = r"(?! (?!(?:or|because|since|as|it|its|this|that|the|they|there|s?he|we|you|I)\b)[a-z])"
+            name = "(?i:" + "|".join(s + answers * (s == "no") for s in spellings) + ")"
         option = rf"(?<![\w'])(?<!\w[-.])(?P<option>{name})(?![\w+#]|['-]\w)"
         self._any = re.compile(option)
         self._leading = re.compile(_FILLER + option)
@@ -63,14 +84,18 @@ class Reader:
         text = split_thinking(reply)[1][-_LONGEST_TAIL:]
         if whole := self._options.get(key(text.rstrip(".!"))):
             return whole
+        if self.lettered and re.search(r"(?i)\bII\b", text):
+            text = _NUMERAL.sub("1", text)
         denied: set[str] = set()
-        for phrase in reversed(list(_marked(text))):
+        passing: list[str] = []
+        for phrase, declared, settled in reversed(list(_marked(text))):
             named = self._opening(phrase) or ([] if self.lettered else self._affirmed(phrase))
-            if named:
-                return _only(named, denied)
-            if phrase.lower().startswith("not "):
+            if named and (declared or (settled and passing in ([], named))):
+                return _only(named + passing, denied)
+            passing = passing or named
+            if not passing and phrase.lower().startswith("not "):
                 denied.update(self._opening(phrase[4:]))
-        return _only(self._unmarked(text), denied)
+        return _only(passing or self._unmarked(text), denied)
 
     def _unmarked(self, text: str) -> list[str]:
         sentences = [s[:_LONGEST_PHRASE] for s in _SENTENCE_END.split(_plain(text).strip())]
@@ -84,6 +109,12 @@ class Reader:
         bold = [name for span in re.findall(r"\*\*([^*\n]+)\*\*", text) for name in self._heading(_plain(span))]
         headed = [name for line in lines for name in self._heading(line)]
         closing = self._closing(sentences[-1])
+        if not self.lettered:
+            settled = _SETTLES.search(sentences[-1])
+            if first := self._options.get(key(sentences[0].rstrip(".!"))):
+                return [first, *closing] if settled or len(set(headed)) > 1 else [first]
+            if closing and not settled:  # A label that is only mentioned last does not outweigh the others.
+                return [name for sentence in sentences for name in self._affirmed(sentence)]
         if len(set(bold)) == 1 and not any(self._is_denied(bold[0], sentence) for sentence in sentences):
             return closing or bold
         if len(set(headed)) == 1 and (self._heading(lines[0]) or self._heading(lines[-1])):
@@ -96,6 +127,13 @@ class Reader:
         if not first or _REJECTED.match(phrase, first.end()):
             return []
         rest = phrase[first.end() :]
+        if self.lettered and not re.search(r"(?i)(?:option|choice|letter) \Z", phrase[: first.start("option")]):
+            # The letter may be part of a term, as in "T cells, which is option B".
+            pointed = [self._name(found) for found in _POINTER.finditer(rest) if not _negated(rest, found)]
+            if _TERM.match(rest):
+                return pointed
+            if pointed and re.match(r"\. [a-z]| [A-Z]", rest):
+                return [self._name(first), *pointed]
         other = self._joined.match(rest)
         if not other and (other := self._offered.search(rest)):
             # In "D) A or B", the other letters are the option's own text.
@@ -139,16 +177,19 @@ def _plain(text: str) -> str:
     return _MARKUP.sub("", text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
 
 
-def _marked(text: str) -> Iterator[str]:
-    """What follows each box or marker, to the end of its sentence."""
+def _marked(text: str) -> Iterator[tuple[str, bool, bool]]:
+    """What follows each box or marker, to the end of its sentence. Also whether it is an "Answer:", or a conclusion."""
     for box in reversed(list(boxes(text))):
         # The second box of "B or C" continues the first.
         joined = re.search(r"\}\W*(?:or|and)\W*\Z", text[max(0, box.start - 20) : box.start])
         text = f"{text[: box.start]}{'' if joined else ' answer: '}({_plain(box.content).strip()}){text[box.end :]}"
     text = _plain(text)
+    previous = 0
     for marker in _MARKER.finditer(text):
         if not marker["rival"] and not _DOUBT.search(text[max(0, marker.start() - 40) : marker.start()]):
-            yield _SENTENCE_END.split(text[marker.end() :][:_LONGEST_PHRASE].strip())[0]
+            declared = re.match(r"(?i)_?answer ?[:=]|####", marker[0])
+            settled, previous = _SETTLES.search(text, previous, marker.end()), marker.end()
+            yield _SENTENCE_END.split(text[previous:][:_LONGEST_PHRASE].strip())[0], bool(declared), bool(settled)
 
 
 def _negated(sentence: str, found: re.Match[str]) -> bool:

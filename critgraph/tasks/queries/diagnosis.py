@@ -18,6 +18,7 @@ _COMPARISON = re.compile(
 )
 _BEFORE_VALUE = re.compile(r"""(?i)(?:[=<>|]|\b(?:like|glob|is|not|then|else)|\bin\s*\([\s,'"_]*)\s*\Z""")
 _BEFORE_COLUMN = re.compile(r"(?i)\b(?:select|distinct|by|where|(?:count|sum|avg|min|max)\s*\()\s*\Z")
+_DATE = re.compile(r"[%*]?(?:\d{4}-\d\d-\d\d|\d\d?:\d\d)")
 _MOST_VALUES = 5000
 
 
@@ -65,7 +66,7 @@ def with_plain_quotes(database: Database, query: str) -> str:
     return query
 
 
-def unmatched_literals(database: Database, query: str) -> Iterator[str]:
+def unmatched_literals(database: Database, query: str, question: str) -> Iterator[str]:
     """A message for each string that matches nothing in the column it is compared with, and looks unintended."""
     found = {
         literal: _holds(database, literal.table, literal.column, literal) for literal in _literals(database, query)
@@ -74,16 +75,26 @@ def unmatched_literals(database: Database, query: str) -> Iterator[str]:
     for literal in found:
         table, column, operator, text, negated = literal
         # A date or a number may well be absent, and so may a value that the schema lists.
-        if found[literal] or not re.search(r"[^\W\d_]", text) or _string(text) in schema:
+        if found[literal] or not re.search(r"[^\W\d_]", text) or _DATE.match(text) or _string(text) in schema:
             continue
         values = _values(database, table, column, text)
         matched = {other.text for other in found if found[other] and other[:2] == literal[:2]}
         # An exclusion, or one of several alternatives, may be a precaution. There, only a misspelling counts.
         if (negated or matched) and set(_nearest(text, values, cutoff=0.75)[:1]) <= matched:
             continue
-        if values and not _known_elsewhere(database, literal, values):
-            nearest = ", ".join(_string(value[:80]) for value in _nearest(text, values))
-            yield f"No row has {table}.{column} {operator} {_string(text[:80])}. Nearest values: {nearest}."
+        holders = _holders(database, literal)
+        if not values or _known_elsewhere(database, literal, values, holders):
+            continue
+        word = text[:80].strip("%*")
+        near = ", ".join(_string(value[:80]) for value in _nearest(word, (v for v in values if _is_near(word, v))))
+        elsewhere = ", ".join(".".join(holder) for holder in holders[:3])
+        if near or elsewhere or not re.search(rf"(?i)(?<!\w){re.escape(text.strip('%*'))}(?!\w)", question):
+            hint = f"Nearest values: {near}." if near else "No value there is near it."
+            hint += f" It occurs in {elsewhere}." if elsewhere else ""
+            yield (
+                f"No row has {table}.{column} {operator} {_string(text[:80])}. {hint} "
+                "Keep it if it is what the question asks for: finding nothing can be the right answer."
+            )
 
 
 def _means_column(database: Database, word: str, before: str, after: str) -> bool:
@@ -112,8 +123,8 @@ def _literals(database: Database, query: str) -> Iterator[_Literal]:
                 yield _Literal(table, column, operator, text, negated)
 
 
-def _holds(database: Database, table: str, column: str, literal: _Literal) -> bool:
-    test = f"{quoted(column)} {literal.operator} {_string(literal.text)}"
+def _holds(database: Database, table: str, column: str, literal: _Literal, collation: str = "") -> bool:
+    test = f"{quoted(column)} {collation} {literal.operator} {_string(literal.text)}"
     return bool(database.run(f"SELECT 1 FROM {quoted(table)} WHERE {test} LIMIT 1"))
 
 
@@ -127,20 +138,42 @@ def _values(database: Database, table: str, column: str, text: str) -> list[str]
     return [value for (value,) in rows]
 
 
-def _known_elsewhere(database: Database, literal: _Literal, values: list[str]) -> bool:
+def _holders(database: Database, literal: _Literal) -> list[tuple[str, str]]:
+    """The other columns that hold the literal, in any case."""
+    found = []
+    with suppress(QueryError):
+        for table in database.definitions():
+            for column in database.columns(table):
+                if (table, column) != literal[:2] and _holds(database, table, column, literal, "COLLATE NOCASE"):
+                    found.append((table, column))
+    return found
+
+
+def _known_elsewhere(database: Database, literal: _Literal, values: list[str], holders: list[tuple[str, str]]) -> bool:
     """Whether the literal is in another column of the same things, as is a customer who has no orders."""
     if literal.text.casefold() in map(str.casefold, values):
         return False
     sample = values[:100]
     listed = ", ".join(map(_string, sample))
     with suppress(QueryError):
-        for table in database.definitions():
-            for column in database.columns(table):
-                name = quoted(column)
-                shared = f"SELECT COUNT(DISTINCT {name}) FROM {quoted(table)} WHERE {name} IN ({listed})"
-                if _holds(database, table, column, literal) and database.run(shared)[0][0] > len(sample) / 2:
-                    return True
+        for table, column in holders:
+            name = quoted(column)
+            shared = f"SELECT COUNT(DISTINCT {name}) FROM {quoted(table)} WHERE {name} IN ({listed})"
+            if _holds(database, table, column, literal) and database.run(shared)[0][0] > len(sample) / 2:
+                return True
     return False
+
+
+def _is_near(first: str, second: str) -> bool:
+    """Whether one is the other in another case or spelling, a word of it, or short for it."""
+    short, long = sorted((first.casefold(), second.casefold()), key=len)
+    if not short or (long.endswith(short) and re.fullmatch(r"\w{2,}", long.removesuffix(short))):
+        return False  # "unpaid" is not "paid".
+    letters, rest = short.replace(".", ""), iter(long)
+    abbreviates = len(letters) <= 3 and short[0] == long[0] and all(letter in rest for letter in letters)
+    return (
+        abbreviates or long.startswith(letters or short) or bool(_nearest(short, [long, *re.split(r"\W", long)], 0.75))
+    )
 
 
 def _nearest(word: str, options: Iterable[str], cutoff: float = 0) -> list[str]:

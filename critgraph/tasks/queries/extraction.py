@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 
+from critgraph.tasks.fences import fenced_blocks
 from critgraph.tasks.structured.values import final_member
 from critgraph.thinking import split_thinking
 
@@ -15,18 +16,22 @@ _STATEMENT = (
     r"|(?:create|drop|alter)\s+(?:temp\s+)?(?:table|view|index)\b|pragma\s+\w|vacuum\b|attach\s+(?:database\b|'))"
 )
 _START = re.compile(rf"(?<![\w(]){_STATEMENT}")
-_FENCE = re.compile(
-    r"```(?:(?P<sql>(?i:\w*sql\w*))|(?P<other>(?!(?i:select|with)\b)\w+\n))?(?P<code>.*?)(?:```|\Z)", re.S
-)
+_RUN_IN = re.compile(rf"```(?i:sql\w*+)?[ \t]*+({_STATEMENT}.*?)(?:```|\Z)", re.S)
+_CLAUSE = re.compile(r"(?i)\W|(?:from|where|and|or|on|join|left|inner|group|order|having|union|except|intersect)\b")
 _END = re.compile(
     rf";(?![ \t]*\n?[ \t]*(?=[A-Z]{{2}}|[a-z]){_STATEMENT})|\.(?=\s|\Z)|</|\*\*|`(?!_)"
     r"|,? (?:to|which|that|will|would|should) [a-z]"
     r"|\n(?!(?i:select|from|where|and|or|on|join|left|inner|cross|group|order|having|limit|union|except"
     r"|intersect|case|when|then|else|end|as)\b)(?:[A-Z][a-z]*(?:,|'s)? (?!as )[a-z]|[A-Z][a-z]+:|#+ |\| |\d+\. )"
 )
-_CORRECTION = re.compile(r"(?i)\b(?:final|correct(?:ed)?|answer|instead|actually|fixed|should be)\b[^\n.]*[\s`]*\Z")
+_CORRECTION = re.compile(
+    r"(?i)(?:\b(?:final|correct(?:ed)?|fixed) (?:\w+ ){0,2}?\w+(?: is:?|:)|\b(?:answer|correction|instead):"
+    r"|\b(?:it|query) should be:?)[\s`*]*\Z"
+)
+_REVISION = re.compile(r"(?i)\b(?:final|correct(?:ed|ion)?|fixed|revised|actually|wait|better|simpler|instead)\b")
 _LONGEST_BARE = 10_000
 _MOST_STARTS = 100
+_MOST_PARTS = 20
 
 
 def masked(query: str) -> str:
@@ -43,19 +48,29 @@ def final_query(reply: str) -> str | None:
     """The last query in a fence or offered as a correction. Failing that, on its own line, then in a sentence."""
     text = split_thinking(reply)[1]
     text = final_member(text, ("sql", "query", "answer")) or text
+    text = _RUN_IN.sub(r"\n```sql\n\1\n```\n", text)
     found: list[tuple[int, str]] = []
     position = 0
-    for fence in _FENCE.finditer(text):
-        found += _unfenced(text[position : fence.start()])
-        position = fence.end()
-        code = masked(fence["code"]).lstrip()
-        if (_START.match(code) and not fence["other"]) or (fence["sql"] and re.search(r"\bFROM\b", code)):
-            found.append((2, fence["code"]))
+    for block in fenced_blocks(text):
+        before, position = text[position : block.start], block.end
+        found += _unfenced(before)
+        query = block.code.partition("```")[0]
+        code, is_sql = masked(query).strip(), "sql" in block.language
+        misspelt = is_sql and re.search(r"\bFROM\b", code) and not _CLAUSE.match(code)
+        if misspelt or (_START.match(code) and (is_sql or not block.language)):
+            # A walk-through repeats parts of the query, and a select list names columns of no table.
+            repeats = any(rank == 2 and _words(query) in _words(whole) for rank, whole in found[-_MOST_PARTS:])
+            is_list = code.lower().startswith("select") and not re.search(r"(?i)\bfrom\b|\b\d|'", code)
+            found.append((-1 if is_list or (repeats and not _REVISION.search(before)) else 2, query))
     found += _unfenced(text[position:])
     if not found:
         return None
     query = max(reversed(found), key=lambda ranked: ranked[0])[1]
     return query[: len(masked(query).rstrip("; \t\r\n"))].strip()
+
+
+def _words(query: str) -> str:
+    return " ".join(["", *re.findall(r"\w+|[^\s;]", query), ""])
 
 
 def _unfenced(text: str) -> Iterator[tuple[int, str]]:

@@ -6,14 +6,17 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from critgraph.tasks.fences import fenced_blocks
+
 _DEEPEST = 100
 _OPENING = re.compile(
     r"""\{(?=\s*+(?:[^\w\s]|[\w -]{1,80}:))|\[(?=\s*+(?:[^a-zA-Z\s]|\w++\s*+,|(?:true|false|null)\b))"""
-    r"""|```(?i:json)?\s++(?P<scalar>[-"\dtfn][^\n]*+)(?=\s*+```)"""
 )
 # A fence, or a paragraph of prose, ends a value that was never closed.
 _TOKEN = re.compile(r""""(?:\\.|[^"\\\n])*+"?|[{}\[\]]|(?P<stop>```|\n\r?\n(?=[A-Z][a-z]*[, ]))""")
-_AFTER_KEY = re.compile(r"""["']\s*:\s*\Z""")
+# What comes before a subscript, or before a member's value.
+_PART = re.compile(r"""(?:(?<!```json)(?<=[\w\])])|(?:\A|[\n,{`])[ \t]*+(?:"[^"\n]*+"|'[^'\n]*+')\s*+:\s*+)\Z""")
+_LINE_END = re.compile(r"[ \t\r.`*]*+(?:\n|\Z)")
 _CONTINUED = re.compile(r"""\s*+(?:,\s*+"[^"\n]*"\s*:|[}\]])""")
 
 
@@ -39,23 +42,27 @@ def is_json(text: str) -> bool:
 
 
 def last_json(text: str) -> str | None:
-    """The last whole value, as written. A scalar must stand alone, and `[1]` in a sentence is a last resort."""
+    """The last whole value in a fence. Failing that, one that is set apart, then one in a sentence."""
     if is_json(text):
         return text
-    found = aside = None
+    found = [
+        (3 + (block.code[0] in "{[" or bool(block.language)), block.code)
+        for block in fenced_blocks(text)
+        if block.language[:4] in ("", "json") and is_json(block.code)
+    ]
     position = 0
     while opening := _OPENING.search(text, position):
         start = opening.start()
-        position = opening.end() if opening["scalar"] else _extent(text, start)[0]
-        value, before = opening["scalar"] or text[start:position], text[max(0, start - 40) : start]
-        if not is_json(value):
-            position = opening.start("scalar") if opening["scalar"] else position
-        elif not (_AFTER_KEY.search(before) or _CONTINUED.match(text, position)):
-            if opening["scalar"] or '"' in value or re.search(r"(?:\A|[:\n]|```\w*)\s*\Z", before):
-                found = value
-            else:
-                aside = value
-    return found or aside
+        position = _extent(text, start)[0]
+        value, before = text[start:position], text[max(0, start - 100) : start]
+        if not is_json(value) or _PART.search(before) or _CONTINUED.match(text, position):
+            continue
+        ends_line = _LINE_END.match(text, position)
+        if re.fullmatch(r"\[\d+\]", value) and not (ends_line and re.search(r"(?:\A|[:\n`]|\bis)\s*\Z", before)):
+            continue  # A citation.
+        opens = r"(?:\A|\n|```\w*)\s*\Z" if value in ("[]", "{}") else r"(?:\A|[:\n]|```\w*)[\s`*]*\Z"
+        found.append((2 if ends_line and re.search(opens, before) else int('"' in value), value))
+    return max(reversed(found), key=lambda ranked: ranked[0])[1] if found else None
 
 
 def final_member(text: str, keys: Collection[str]) -> str | None:
