@@ -183,3 +183,9 @@ def test_a_critique_that_was_cut_off_approves_only_by_its_marker():
 def test_an_answer_with_no_result_is_revised_under_any_task_that_extracts_one():
     out = create_graph(ScriptedModel(["I am not sure.", "Answer: B"]), task=Choice()).invoke({"question": "Which?"})
     assert (out["value"], out["outcome"]) == ("B", "unverified")
+
+
+def test_a_solution_after_the_judgment_does_not_reach_the_refiner():
+    critique = "Analysis: off by one.\nOverall judgment: Incorrect"
+    out, models = answer([5, 7], critic=[f"{critique}\n\nSolution:\n```\n3 + 4\n```"], check=is_seven)
+    assert out["attempts"][0]["critique"] == critique and "3 + 4" not in models.generator.texts[1]

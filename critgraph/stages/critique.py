@@ -10,10 +10,14 @@ from critgraph.models.prompting import Prompt, paragraphs, quote
 from critgraph.stages.evidence import own_attempts, settle
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.turn import Turn, Verdict
-from critgraph.stages.verdicts import ASK_FOR_VERDICT, PATTERN, read_verdict
+from critgraph.stages.verdicts import ASK_FOR_VERDICT, PATTERN, read_verdict, without_solution
 from critgraph.steps import Step
 
 _VOTES = 3
+_REQUEST = (
+    'Write three parts. Begin with "Analysis:" and briefly test the solution. Then write '
+    f'"Improvement suggestions:" and say in words what must change, if anything. {ASK_FOR_VERDICT}'
+)
 
 
 def _lay_out(
@@ -21,13 +25,12 @@ def _lay_out(
 ) -> list[BaseMessage]:
     shown = (quote("rules", rules), earlier, quote("problem", question), steps, quote("solution", answer))
     hint = paragraphs("An automatic check rejected the solution. Find the cause.", quote("check", failure))
-    return [HumanMessage(paragraphs(instructions, *shown, hint if failure else None, ASK_FOR_VERDICT))]
+    return [HumanMessage(paragraphs(instructions, *shown, hint if failure else None, _REQUEST))]
 
 
 CRITIC = Prompt(
     "critic",
-    "Review the solution to the problem below. Under Analysis, test its reasoning and its result. Under "
-    "Improvement suggestions, say what must change, if anything. Be brief, and do not write a solution yourself.",
+    "Review the reasoning and the result of the solution to the problem below. Do not write a solution yourself.",
     _lay_out,
 )
 
@@ -82,4 +85,4 @@ def review(turn: Turn, call: Call, *, ask_again: bool = True) -> Step[tuple[str 
             verdict = read_verdict(again.text) if again else verdict
         if verdict == "unreadable":
             turn.warn(f"{describe('critic', call.model)} gave no verdict that could be read.")
-    return reply.text or None, verdict
+    return without_solution(reply.text) or None, verdict

@@ -20,6 +20,9 @@ _FORMS = [
         rf"(?:(?:verdict|judge?ment)\"? ?[:\n]|\b(?:my|final) (?:verdict|judge?ment))\W{{0,12}}{_JUDGMENT}{_ECHO}"
     ),
 ]
+_SOLUTION_AFTER = re.compile(
+    r"(?is)(?<=\n)(\W{0,6}overall judge?ment\W{1,12}(?:in)?correct[^\n]*)\n(?=.*(?:```|<solution>)).*"
+)
 _ALONE = re.compile(rf"\W*{_JUDGMENT}[^\w?]*")
 _SUPPOSED = re.compile(r"\b(?:cannot|can.t|won.t|would|if|once|after|(?:not|never) (?:say|write|give))\b[^.!\n]*\Z")
 # "Correct" approves unless it is a question, has a reservation, or goes on as in "Correct answer is 18".
@@ -42,6 +45,11 @@ def read_verdict(text: str, *, cut_off: bool = False) -> Verdict:
     if hedge or not approving:
         return "incorrect"
     return "correct" if _APPROVES.match(stated.string, stated.end("word")) else "unreadable"
+
+
+def without_solution(critique: str) -> str:
+    """A critique less the solution that some critics, against their instructions, add after the judgment."""
+    return _SOLUTION_AFTER.sub(r"\1", critique)
 
 
 def _asserted(found: re.Match[str]) -> bool:

@@ -35,7 +35,7 @@ def program_in(text: str) -> str | None:
         return "\n\n".join(kept)
     # The one that was meant as the solution may be the one that does not parse.
     meant = (block for block in blocks if _DEFINED.search(block) or _READS.search(block))
-    return next(meant, None) or _unfenced(answer[: found[0].start]) or next(iter(blocks), None)
+    return next(meant, None) or _unfenced(answer[: found[0].start].strip()) or next(iter(blocks), None)
 
 
 def all_closed(text: str) -> bool:
