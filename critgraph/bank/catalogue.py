@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from critgraph.bank.lesson import Lesson
 
+_MOST_SEARCHES = 64
+
 
 class Card(NamedTuple):
     """A lesson without its text."""
@@ -30,6 +32,13 @@ class View:
 
     def __init__(self, cards: Iterable[Card]) -> None:
         self.cards = {card.id: card for card in cards}
+        self.searches: dict[object, dict[str, float]] = {}
+
+    def remember(self, search: object, found: dict[str, float]) -> None:
+        """A turn's question is searched again when a tool fails. Any change to the bank makes a new view."""
+        if len(self.searches) >= _MOST_SEARCHES:
+            self.searches = {}
+        self.searches[search] = found
 
     @cached_property
     def profile(self) -> dict[str, int]:

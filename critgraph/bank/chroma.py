@@ -19,7 +19,7 @@ def client_settings() -> Any:
 
 def open_collection(client: Any, name: str) -> Any:
     """A cosine collection that never embeds anything itself."""
-    configuration = {"hnsw": {"space": "cosine", "ef_search": 200, "ef_construction": 200, "max_neighbors": 32}}
+    configuration = {"hnsw": {"space": "cosine", "ef_search": 128, "ef_construction": 200, "max_neighbors": 32}}
     return client.get_or_create_collection(name, configuration=configuration, embedding_function=None)
 
 

@@ -32,8 +32,9 @@ if TYPE_CHECKING:
 FORMAT = 1
 MIN_SIMILARITY = 0.35
 _PROBE = "A bank recognises its embedder by the vector of this sentence."
-_SPARE_CANDIDATES = 20
-_NEWEST_ON_A_TOOL = 100
+_FEWEST_CANDIDATES = 26
+_NEWEST_ON_A_TOOL = 40
+_SAME_EMBEDDER = 0.97  # A model in 8 bits rounds a little differently on another processor.
 
 
 class CritBank:
@@ -304,13 +305,19 @@ class CritBank:
 
     def _nearest(self, texts: Sequence[str], k: int, scope: str | None) -> dict[str, float]:
         """Enough candidates for `k` places, each with its best similarity to any of the texts."""
+        view, count = self._view(scope), max(_FEWEST_CANDIDATES, 4 * k)
+        if not (k and view.cards):
+            return {}
+        if (known := view.searches.get(key := (count, *texts))) is not None:
+            return known
         found: dict[str, float] = {}
-        if k and self._view(scope).cards:
-            with self._failing_to("search"):
-                for vector in self._embed([text for text in texts if text.strip()]).values():
-                    for id_, similarity in self._store.nearest(vector, 2 * k + _SPARE_CANDIDATES, scope).items():
-                        found[id_] = max(similarity, found.get(id_, -1.0))
-        return found
+        with self._failing_to("search"):
+            for vector in self._embed([text for text in texts if text.strip()]).values():
+                for id_, similarity in self._store.nearest(vector, count, scope).items():
+                    found[id_] = max(similarity, found.get(id_, -1.0))
+        nearest = dict(Counter(found).most_common(count))
+        view.remember(key, nearest)
+        return nearest
 
     def _require(self, ids: Collection[str]) -> dict[str, Lesson]:
         found = self._store.get(set(ids))
@@ -341,7 +348,7 @@ class CritBank:
         """Names miss a model swapped behind the same class, so the vector of one sentence is compared."""
         name, probe = embedder_name(self._embedder), _unit(self._embedder.embed_documents([_PROBE])[0])
         known = self._remember({"embedder": {"name": name, "probe": probe.tolist()}})["embedder"]
-        if len(known["probe"]) != len(probe) or float(probe @ _unit(known["probe"])) < 0.99:
+        if len(known["probe"]) != len(probe) or float(probe @ _unit(known["probe"])) < _SAME_EMBEDDER:
             raise BankError(
                 f"The bank at {self.location} was filled with the embedder {known['name']}, and {name} gives "
                 "different vectors. Open it with its own embedder, or export it and import into a new bank."

@@ -1,4 +1,4 @@
-"""The default embedder: all-MiniLM-L6-v2 in ONNX, without torch."""
+"""The default embedder: all-MiniLM-L6-v2 in 8-bit ONNX, without torch."""
 
 import os
 import threading
@@ -12,12 +12,11 @@ from critgraph.errors import BankError
 
 _WINDOW = 254  # tokens that the model was trained on, less its two markers
 _MOST_WINDOWS = 8
-_BATCH = 16
 _loading = threading.Lock()
 
 
 class MiniLM(Embeddings):
-    """Downloads 90 MB from huggingface.co on first use.
+    """Downloads 23 MB from huggingface.co on first use.
 
     A long text is the mean of up to eight windows, from its start and its end, so that
     questions behind one long preamble still differ.
@@ -26,27 +25,20 @@ class MiniLM(Embeddings):
     model = "Xenova/all-MiniLM-L6-v2"
 
     def embed_query(self, text: str) -> list[float]:
-        return self.embed_documents([text])[0]
-
-    def embed_documents(self, texts: list[str]) -> list[list[float]]:
         with _loading:
             tokenizer, session = _load(self.model)
         start, end = tokenizer.token_to_id("[CLS]"), tokenizer.token_to_id("[SEP]")
-        windows = [
-            (owner, [start, *window, end])
-            for owner, text in enumerate(texts)
-            for window in _windows(tokenizer.encode(text, add_special_tokens=False).ids)
-        ]
-        windows.sort(key=lambda window: len(window[1]))
-        sums = np.zeros((len(texts), 384), np.float32)
-        for first in range(0, len(windows), _BATCH):
-            owners, rows = zip(*windows[first : first + _BATCH], strict=True)
-            ids = np.array([row + [0] * (len(rows[-1]) - len(row)) for row in rows], np.int64)
-            mask = (ids != 0).astype(np.int64)
-            feed = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-            np.add.at(sums, list(owners), (session.run(None, feed)[0] * mask[:, :, None]).sum(axis=1))
-        vectors: list[list[float]] = (sums / np.linalg.norm(sums, axis=1, keepdims=True)).tolist()
-        return vectors
+        total = np.zeros(384, np.float32)
+        # One at a time: in a batch, the rounding to 8 bits would depend on the other texts.
+        for window in _windows(tokenizer.encode(text, add_special_tokens=False).ids):
+            ids = np.array([[start, *window, end]], np.int64)
+            feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+            total += session.run(None, feed)[0][0].sum(axis=0)
+        vector: list[float] = (total / np.linalg.norm(total)).tolist()
+        return vector
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return list(map(self.embed_query, texts))
 
 
 def embedder_name(embedder: Embeddings) -> str:
@@ -81,5 +73,7 @@ def _load(repository: str) -> tuple[Any, Any]:
     tokenizer.no_padding()
     tokenizer.no_truncation()
     options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return tokenizer, onnxruntime.InferenceSession(fetch("onnx/model.onnx"), options, ["CPUExecutionProvider"])
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return tokenizer, onnxruntime.InferenceSession(
+        fetch("onnx/model_quantized.onnx"), options, ["CPUExecutionProvider"]
+    )
