@@ -315,7 +315,7 @@ class CritBank:
             for vector in self._embed([text for text in texts if text.strip()]).values():
                 for id_, similarity in self._store.nearest(vector, count, scope).items():
                     found[id_] = max(similarity, found.get(id_, -1.0))
-        nearest = dict(Counter(found).most_common(count))
+        nearest = dict(sorted(found.items(), key=lambda item: -item[1])[:count])
         view.remember(key, nearest)
         return nearest
 
