@@ -13,6 +13,7 @@ import gzip
 import hashlib
 import json
 import pickle
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -75,6 +76,10 @@ async def answer(arm, graph, tested, problem, slots):
     if not file.exists():
         async with slots:
             out = await graph.ainvoke({"question": question, "tests": visible if tested else None})
+            if faults := [
+                text for text in out["warnings"] if not re.search("output limit|no verdict|returned nothing", text)
+            ]:
+                raise RuntimeError(f"Problem {id_} was not measured: {faults[0]}")
             out["right"] = await asyncio.to_thread(task.grade, out["answer"], grading)
         file.write_text(json.dumps({key: out[key] for key in ("right", "outcome", "attempts", "warnings", "usage")}))
     return json.loads(file.read_text())
