@@ -1,5 +1,6 @@
 """The bank."""
 
+import json
 import os
 import uuid
 from collections import Counter
@@ -22,6 +23,7 @@ from critgraph.bank.selection import cover_modes, most_alike, shared_words
 from critgraph.bank.server import ServerStore
 from critgraph.bank.shapes import by_shape
 from critgraph.bank.store import Store, Vector, batches
+from critgraph.bank.tuning import Tuning
 from critgraph.errors import BankError, CritGraphError, InputError
 from critgraph.models.usage import Spending, add_spending
 from critgraph.ready import STARTER, ready_file, ready_modes
@@ -35,6 +37,7 @@ FORMAT = 1
 MIN_SIMILARITY = 0.35
 _PROBE = "A bank recognises its embedder by the vector of this sentence."
 _SPENT = "spent:"
+_TUNED = "tuned:"
 _FEWEST_CANDIDATES = 64
 _NEWEST_ON_A_TOOL = 40
 _SAME_EMBEDDER = 0.97  # A model in 8 bits rounds a little differently on another processor.
@@ -171,16 +174,11 @@ class CritBank:
 
     def approve(self, *ids: str, by: str | None = None) -> list[Lesson]:
         """Make pending lessons active, recording who confirmed them. If any id is unknown, none is changed."""
+        return self._change(ids, {"status": "active"} | ({"confirmed_by": by} if by else {}))
 
-        def activate(stored: Mapping[str, Lesson]) -> dict[str, Lesson]:
-            return {
-                id_: lesson.model_copy(update={"status": "active", "confirmed_by": by or lesson.confirmed_by})
-                for id_, lesson in stored.items()
-            }
-
-        with self._writing():
-            self._require(ids)
-            return list(self._store.put(self._store.vectors(set(ids)), activate).values())
+    def retire(self, *ids: str) -> list[Lesson]:
+        """Make lessons pending, so that none is shown until it is approved. If any id is unknown, none is changed."""
+        return self._change(ids, {"status": "pending"})
 
     def visible(self, ids: Sequence[str], scope: str | None = None) -> list[Lesson]:
         """The lessons with these ids, in order, less any that is gone, pending or another scope's."""
@@ -197,15 +195,18 @@ class CritBank:
         *,
         modes: Collection[str] = (),
         earlier: Sequence[tuple[str, str]] = (),
+        without: Collection[str] = (),
     ) -> list[Lesson]:
         """Up to `k` active lessons on like questions, best first, preferring those that carry `modes`.
 
         Lessons corrected by code are ordered by its shape, past the names and numbers in their questions.
         `earlier` has the role and text of the turns before the question, by which a follow-up is placed.
+        `without` has the ids of lessons to pass over.
         """
         at_least(0, k=k)
         found = self._nearest(queries(earlier, question), k, scope)
-        related = self.visible([id_ for id_ in found if found[id_] >= self.min_similarity], scope)
+        near = [id_ for id_ in found if found[id_] >= self.min_similarity and id_ not in without]
+        related = self.visible(near, scope)
         ranked = most_alike([(lesson, found[lesson.id]) for lesson in related], modes, len(related))
         with self._failing_to("search"):
             return by_shape(with_topic(earlier, question), ranked, found, modes, self._store.vectors)[:k]
@@ -280,6 +281,17 @@ class CritBank:
                 add_spending(total, spent if key.startswith(_SPENT) else {})
         return total
 
+    def tunings(self) -> list[Tuning]:
+        """What `tune` has chosen, for each generator, task and scope."""
+        with self._failing_to("read"):
+            stored = sorted(self._store.settings().items())
+            return [Tuning.model_validate(value) for key, value in stored if key.startswith(_TUNED)]
+
+    def store_tuning(self, tuning: Tuning) -> None:
+        """Keep a choice, in place of any other for the same generator, task and scope."""
+        with self._writing():
+            self._store.set_settings({_TUNED + json.dumps(tuning.key): tuning.model_dump(mode="json")}, replace=True)
+
     def stats(self, scope: str | None = None) -> dict[str, Any]:
         """The format, the embedder and counts: over every lesson, or over a scope's own and the shared."""
         with self._failing_to("read"):
@@ -313,6 +325,14 @@ class CritBank:
 
     def __repr__(self) -> str:
         return f"CritBank({self.location!r})"
+
+    def _change(self, ids: Collection[str], fields: dict[str, Any]) -> list[Lesson]:
+        def changed(stored: Mapping[str, Lesson]) -> dict[str, Lesson]:
+            return {id_: lesson.model_copy(update=fields) for id_, lesson in stored.items()}
+
+        with self._writing():
+            self._require(ids)
+            return list(self._store.put(self._store.vectors(set(ids)), changed).values())
 
     def _cards(self) -> Collection[Card]:
         with self._failing_to("read"):
