@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _GRAPH_OPTIONS = {
     *("method", "rounds", "votes", "scope", "system_prompt", "prompts"),
-    *("k", "lesson_tokens", "layout", "source_models"),
+    *("k", "lesson_tokens", "layout", "source_models", "revise", "min_confidence", "tuned"),
 }
 
 
@@ -70,6 +70,9 @@ class Config(Checked, frozen=True):
     k: int | None = None
     lesson_tokens: int | None = None
     layout: str | None = None
+    revise: bool | None = None
+    min_confidence: float | None = None
+    tuned: bool | None = None
     source_models: list[str] | None = None
     costs: dict[str, Rate] = {}
 

@@ -41,7 +41,8 @@ class CallCache:
         """The kept reply to this call, which is made if there is none."""
         model = _lasting_key(call.model, self._by_url)
         turns = [(turn.type, turn.content) for turn in call.messages]
-        key = digest(model or (self.run, identity(call.model)), call.sample, call.pattern, call.max_tokens, turns)
+        request = (call.sample, call.pattern, call.max_tokens, call.scored, turns)
+        key = digest(model or (self.run, identity(call.model)), *request)
         kept = self.keep(key, lambda: asdict(call.run()), lasting=model is not None)
         (used,) = kept["usage"].values()  # The first to ask may have played another stage.
         return Reply(**kept | {"usage": {call.stage: used}})

@@ -32,7 +32,7 @@ class Meter:
         try:
             reply = self.cache.reply(call)
         except StageError as error:
-            if error.server_fault or not (call.pattern or isinstance(error, PromptTooLongError)):
+            if error.server_fault or not (call.extras or isinstance(error, PromptTooLongError)):
                 self.fault = str(error)
             raise
         self.charge({model_name(call.model): reply.usage}, reply.usage[call.stage]["seconds"], start)

@@ -1,11 +1,13 @@
 """One call to a model, sync or async, and the reply that it gives."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import Any
 
 from langchain_core.globals import get_llm_cache
@@ -26,7 +28,7 @@ from critgraph.thinking import split_thinking
 
 SAMPLING_TEMPERATURE = 0.7
 _SHORTEST_OUTPUT = 128
-_CONSTRAINT = "structured_outputs"
+_CONSTRAINT, _LOGPROBS = "structured_outputs", "logprobs"
 # Servers turn these into real turn boundaries, even in the middle of a message.
 _CONTROL_TOKEN = re.compile(
     r"<(?=[|\uff5c][\w\u2581]+[|\uff5c]?>|\w+\|>|(?:start|end)_of_turn>|</?SYS>>)"
@@ -36,7 +38,10 @@ _CONTROL_TOKEN = re.compile(
 
 @dataclass(frozen=True)
 class Reply:
-    """What a model said, with its reasoning kept apart. An agent's reply has its `steps` and tool `calls` too."""
+    """What a model said, with its reasoning kept apart. An agent's reply has its `steps` and tool `calls` too.
+
+    `confidence` is the geometric mean of its tokens' probabilities, where the server gave them.
+    """
 
     text: str
     reasoning: str = ""
@@ -45,6 +50,7 @@ class Reply:
     usage: Usage = field(default_factory=dict)
     steps: Sequence[Sequence[str]] = ()
     calls: str = "[]"
+    confidence: float | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ class Call:
         sample: 0 uses the model's own settings. Other numbers each ask for an independent sample.
         pattern: A regular expression that the reply must match, where the server can enforce one.
         visible: Whether the reply's tokens go to the graph's message stream.
+        scored: Whether to ask for the reply's confidence, where the server can give it.
     """
 
     stage: str
@@ -64,6 +71,12 @@ class Call:
     pattern: str | None = None
     visible: bool = False
     max_tokens: int | None = None
+    scored: bool = False
+
+    @property
+    def extras(self) -> set[str]:
+        """The fields of the request that a server may refuse, and that it can do without."""
+        return {name for name, used in {_CONSTRAINT: self.pattern, _LOGPROBS: self.scored}.items() if used}
 
     def run(self) -> Reply:
         if go_between := _GO_BETWEEN.get():
@@ -115,6 +128,8 @@ class Call:
             changes["max_tokens"] = self.max_tokens
         if self.pattern:
             options["extra_body"] = {_CONSTRAINT: {"regex": self.pattern}}
+        if self.scored:
+            options[_LOGPROBS] = True
         config = stage_config(self.stage, self.visible)
         config["run_name"] = self.stage
         messages = [_defused(message) for message in self.messages]
@@ -177,6 +192,8 @@ def read_reply(stage: str, message: AIMessage, start: float) -> Reply:
         seconds=time.perf_counter() - start,
     )
     truncated = bool(ended & {"length", "max_tokens"})
+    tokens = (message.response_metadata.get(_LOGPROBS) or {}).get("content")
+    run["confidence"] = math.exp(fmean(token["logprob"] for token in tokens)) if tokens else None
     return Reply(text, f"{apart}\n\n{inline}".strip(), truncated, message.id, {stage: usage}, **run)
 
 
@@ -188,13 +205,15 @@ def can_constrain(model: BaseChatModel) -> bool:
 def ask(call: Call, usage: Usage, *, shorten: bool = True) -> Step[Reply]:
     """Make a call and add its cost to `usage`.
 
-    A refused request is sent again only when it can be changed: without its pattern or, if
-    `shorten` allows, with a lower output limit.
+    A refused request is sent again only when it can be changed: without its pattern or its
+    score or, if `shorten` allows, with a lower output limit.
     """
     model = call.model
     if not can_constrain(model):
         call = replace(call, pattern=None)
-    constrained = call.pattern is not None
+    if not isinstance(model, BaseChatOpenAI) or _LOGPROBS in getattr(model, "refused", ()):
+        call = replace(call, scored=False)
+    wanted = call.extras
     while True:
         try:
             reply: Reply = yield call
@@ -204,12 +223,12 @@ def ask(call: Call, usage: Usage, *, shorten: bool = True) -> Step[Reply]:
                 raise
             call = replace(call, max_tokens=limit // 2)
         except StageError as error:
-            if not call.pattern or error.status not in {400, 422}:
+            if not call.extras or error.status not in {400, 422}:
                 raise
-            call = replace(call, pattern=None)
+            call = replace(call, pattern=None, scored=False)
         else:
-            if constrained and not call.pattern and isinstance(model, Endpoint):
-                model.refused.add(_CONSTRAINT)
+            if isinstance(model, Endpoint):
+                model.refused.update(wanted - call.extras)
             add_usage(usage, reply.usage)
             return reply
 

@@ -22,6 +22,7 @@ def add_attempt(pipeline: Pipeline, turn: Turn, stage: Stage, reply: Reply, revi
         value=None,
         reasoning=reply.reasoning,
         truncated=reply.truncated,
+        confidence=reply.confidence,
         revises=revises,
         agrees_with=[],
         differs_from=[],

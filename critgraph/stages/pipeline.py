@@ -33,6 +33,10 @@ class Options(TypedDict, total=False):
             decisive pass. False or a message is a failure.
         votes: How many critiques decide a verdict, by a majority. By default one for `ctrl`. For `auto`,
             one approval or two rejections out of three.
+        revise: Whether `auto` shows a rejected answer its fault. If False, each further attempt is a fresh sample.
+        min_confidence: `auto` wants a second, agreeing attempt where the draft's mean token probability is
+            below this. With 1 it always does.
+        tuned: Whether `auto` takes the settings that `tune` stored in the bank for the options left unset.
         budget: What may be spent beyond the draft.
         scope: Whose lessons to use beside the shared ones: a name, or a function of the runtime context.
         prompts: Replacements by name: new instructions, or a function that builds the messages.
@@ -50,6 +54,9 @@ class Options(TypedDict, total=False):
     rounds: int | None
     check: Check | None
     votes: int | None
+    revise: bool | None
+    min_confidence: float | None
+    tuned: bool | None
     budget: Budget | None
     scope: Scope
     prompts: Mapping[str, Replacement] | None

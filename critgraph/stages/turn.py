@@ -32,6 +32,7 @@ class Attempt(TypedDict):
     value: str | None
     reasoning: str
     truncated: bool
+    confidence: float | None
     revises: int | None
     agrees_with: list[int]
     differs_from: list[int]
