@@ -16,6 +16,7 @@ from langchain_core.messages import (
 
 from critgraph.thinking import split_thinking
 from critgraph.tool_calls import write_calls
+from critgraph.validation import MAX_CHARACTERS, not_too_long
 
 Line = tuple[str, str]
 """A role (`user`, `assistant` or `tool`) and its text."""
@@ -49,6 +50,11 @@ class Conversation:
     def summarised(self) -> bool:
         """Whether the question is not the user's own, but text that middleware put in its place."""
         return self.position is not None and get_notification_metadata(self.messages[self.position]) is not None
+
+    def check_size(self) -> None:
+        """Refuse a question that is over the limit. Earlier turns, tools' results and summaries have none."""
+        if not self.summarised:
+            not_too_long(question=self.question)
 
     @property
     def rules(self) -> list[str]:
@@ -90,12 +96,14 @@ def shortened(text: str, length: int) -> str:
 
 
 def write_run(lines: Iterable[Sequence[str]]) -> str:
-    """What an agent did about a question, as a lesson's mistake."""
-    return "\n".join(
+    """What an agent did about a question, as a lesson's mistake. A run too long for one loses its middle."""
+    steps = [
         text if role == "assistant" else f"{role}: " + shortened(text, _RESULT_IN_A_LESSON).replace("\n", "\n  ")
         for role, text in lines
         if text
-    )
+    ]
+    run = "\n".join(steps)
+    return shortened(run, MAX_CHARACTERS // 2) if len(steps) > 1 and len(run) > MAX_CHARACTERS else run
 
 
 def _spoken(messages: Iterable[BaseMessage]) -> list[BaseMessage]:

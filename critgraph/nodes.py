@@ -11,6 +11,7 @@ from langgraph.graph.message import add_messages
 from typing_extensions import TypedDict
 
 from critgraph.bank import CritBank
+from critgraph.conversation import Conversation
 from critgraph.errors import InputError
 from critgraph.models.assignment import Generator, Models
 from critgraph.stages.conclude import Node, conclude, perform
@@ -88,6 +89,7 @@ class Nodes:
             raise InputError('Give {"question": "..."}, or {"messages": [...]} ending in a message from the user.')
         if question is not None and not (isinstance(question, str) and question.strip()):
             raise InputError(f"The question must be text that is not blank, not {question!r}.")
+        Conversation.of(spoken if question is None else [HumanMessage(question)]).check_size()
         # As a dict, because a message object would be echoed into the message stream.
         new = [] if question is None or (asked and asked.text == question) else [{"role": "user", "content": question}]
         cleared = {key: getattr(Turn([]), key) for key in TURN_KEYS} | {"answer": "", "value": None}

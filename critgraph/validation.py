@@ -12,12 +12,16 @@ from pydantic import BaseModel, ValidationError, model_validator
 
 from critgraph.errors import InputError
 
+MAX_CHARACTERS = 200_000
+"""The limit on a question, and on each text of a lesson."""
+
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one if any is near."""
     known = list(known)
-    near = difflib.get_close_matches(str(name), known, n=1)
-    advice = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(known)}."
+    folded = {option.casefold(): option for option in known}
+    near = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    advice = f"Did you mean {folded[near[0]]!r}?" if near else f"Choose from: {', '.join(known)}."
     return InputError(f"Unknown {kind} {name!r}. {advice}")
 
 
@@ -40,6 +44,13 @@ def of_type(kind: type | UnionType, example: str, **values: object) -> None:
     for name, value in values.items():
         if not isinstance(value, kind):
             raise InputError(f"{name} must be {example}, not {value!r:.60}.")
+
+
+def not_too_long(**texts: str | None) -> None:
+    """Refuse any of the named texts that is over the limit."""
+    for name, text in texts.items():
+        if text and len(text) > MAX_CHARACTERS:
+            raise InputError(f"The {name} has {len(text):,} characters, over the limit of {MAX_CHARACTERS:,}.")
 
 
 def checked_scope(scope: object) -> str | None:

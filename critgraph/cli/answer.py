@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from critgraph.cli.options import DEFAULT_CONFIG, Bank, ConfigFile, Json, load
 from critgraph.cli.output import excerpt, note, say, say_json, section, usage_table
-from critgraph.errors import BankError
+from critgraph.errors import BankError, InputError
 
 _DEMO_QUESTION = "A coat costs $80. The shop takes 25% off the price. How many dollars does the coat cost now?"
 _DEMO_SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -36,9 +36,12 @@ def ask(
     """Answer one question."""
     from critgraph.bank import CritBank
     from critgraph.context import MODELS_KEY
+    from critgraph.validation import not_too_long
 
     given = {"method": method, "rounds": rounds, "scope": scope, "source_models": source_model or None}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    asked = _piped() if question == "-" else question
+    not_too_long(question=asked)
     settings = load(config)
     location, opened, warnings = bank or settings.bank, None, []
     try:
@@ -46,7 +49,6 @@ def ask(
     except BankError as error:
         warnings.append(f"{error} The answer has no lessons.")
     graph = settings.create_graph(bank=opened, **options)
-    asked = sys.stdin.read().strip() if question == "-" else question
     swaps = {stage: name for stage, _, name in (swap.partition("=") for swap in model or [])}
     _answer(
         graph.with_config(configurable={MODELS_KEY: swaps}),
@@ -80,6 +82,13 @@ def demo(question: Annotated[str, Argument()] = _DEMO_QUESTION, as_json: Json = 
     note("The first run downloads 1.1 GB. These models show the stages at work, and are often wrong.")
     with serving(launches, cache_folder() / "logs", lambda server: note(f"Starting {server.launch.model}")):
         _answer(settings.create_graph(), {"question": question}, [], steps=True, as_json=as_json)
+
+
+def _piped() -> str:
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig").strip()
+    except UnicodeDecodeError:
+        raise InputError("The question on standard input must be text in UTF-8.") from None
 
 
 def _answer(graph: Any, asked: dict[str, Any], warnings: list[str], *, steps: bool, as_json: bool) -> None:

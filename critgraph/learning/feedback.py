@@ -19,7 +19,7 @@ from critgraph.stages.pipeline import takes
 from critgraph.stages.remember import Incident, remember
 from critgraph.steps import Step, arun, blocking, run
 from critgraph.tool_calls import as_calls, write_calls
-from critgraph.validation import of_type, scope_name, unknown
+from critgraph.validation import not_too_long, of_type, scope_name, unknown
 
 logger = logging.getLogger(__name__)
 
@@ -84,6 +84,7 @@ def _learn(bank: CritBank, messages: Sequence[Any], report: Report) -> Step[Less
     # A correction makes the lesson active, and vouches for nothing that the user said about the mistake.
     feedback = (report.get("feedback") or ("" if correction else complaint)).strip() or None
     question = report.get("question") or talk.question
+    not_too_long(question=question, feedback=feedback, correction=correction)
     incident = Incident.of(talk, report.get("redact"), question=question, feedback=feedback, correction=correction)
     labeller = Labeller(chat_model(model, "labeller"), checked_prompts(report.get("prompts"))) if model else None
     offered = {} if modes is None else (yield from blocking(given_modes, modes))

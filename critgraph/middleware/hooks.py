@@ -106,6 +106,8 @@ class CritMiddleware(AgentMiddleware[CritState, Any]):
         turn = Turn(
             messages, asked=memory["question"], models_down=memory["models_down"], budget_left=memory["budget_left"]
         )
+        if turn.asked is None:  # Not in before_agent, since other middleware may yet shorten the question.
+            turn.conversation.check_size()
         turn.modes, turn.warnings, turn.usage = summary["modes"], summary["warnings"], summary["usage"]
         pipeline = replace(self._pipeline, models=self._pipeline.models.around(request.model)).for_this_call()
         step = ModelStep(pipeline, self._rules, request, handler, turn, memory)
