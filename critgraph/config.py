@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from difflib import get_close_matches
 from inspect import signature
 from itertools import count
 from pathlib import Path
@@ -81,7 +82,10 @@ class Config(Checked, frozen=True):
     def _known_task(cls, task: object) -> dict[str, Any]:
         """A name stands for a table with only that name."""
         table = dict(task) if isinstance(task, dict) else {"name": task}
-        name = str(table.pop("name", ""))
+        if "name" not in table:
+            typos = [key for key in table if get_close_matches(str(key).lower(), ["name"])]
+            raise unknown("key", typos[0], ["name"]) if typos else InputError('It needs a name, as in name = "sql".')
+        name = str(table.pop("name"))
         name = name if ":" in name else name.lower()
         parameters = signature(_task_class(name)).parameters
         for key in table.keys() - parameters.keys():

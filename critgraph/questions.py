@@ -1,19 +1,20 @@
 """Labelled questions, from a file or from Python."""
 
 import json
-import math
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from critgraph.bank.lesson import MAX_CHARACTERS
 from critgraph.errors import InputError
 from critgraph.tables import by_column, column_name, read_rows, with_numbers
 from critgraph.tasks import Task
+from critgraph.validation import not_too_long
 
 Questions = str | os.PathLike[str] | Iterable["Question | Mapping[str, Any] | tuple[str, Any]"]
+_HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Question:
     question: str
     expected: str
     solution: str | None = None
+
+    def __post_init__(self) -> None:
+        not_too_long(question=self.question, solution=self.solution)
 
     def worked(self, task: Task) -> str | None:
         """The data's own worked solution as a reply, if it has one."""
@@ -46,9 +50,9 @@ def read_questions(
     usual = [solved[0] if name == "solution" else name for name in task.answer_columns]
     answered = [column_name(answer_column)] if answer_column else usual
     if isinstance(source, str | os.PathLike):
-        rows = read_rows(Path(source), [asked, answered])
+        rows, inside = read_rows(Path(source), [asked, answered]), f" in {source}"
     else:
-        rows, items = [], list(source)
+        rows, items, inside = [], list(source), ""
         if items and len(read := [item for item in items if isinstance(item, Question)]) == len(items):
             return read if repeats else list(dict.fromkeys(read))
         for number, item in enumerate(items, 1):
@@ -56,20 +60,18 @@ def read_questions(
             fields = dict(zip((asked[0], answered[0]), pair, strict=True)) if pair else item
             rows.append((f"Question {number}", by_column(fields, f"Question {number}")))
     if solution_column and rows and not any(solved[0] in row for _, row in rows):
-        raise InputError(f"No row has the column {solution_column!r}.")
+        raise InputError(f"No row{inside} has the column {solution_column!r}.")
     questions = []
     for where, row in rows:
-        question = _text(_required(row, asked, where), "question", where)
-        gold = with_numbers(_required(row, answered, where))
+        question, gold = _required(row, asked, where), with_numbers(_required(row, answered, where))
         try:
-            question, gold = task.read(question, gold, row)
+            question, gold = task.read(_text(question, "question"), gold, row)
+            solution = None if (worked := _cell(row, solved)) is None else _text(worked, "solution")
+            questions.append(Question(question, _text(gold, "answer", limited=task.gold_is_result), solution))
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
-        solution = _cell(row, solved)
-        worked = None if solution is None else _text(solution, "solution", where)
-        questions.append(Question(question, _text(gold, "answer", where, limited=task.gold_is_result), worked))
     if not questions:
-        raise InputError("There are no questions.")
+        raise InputError(f"There are no questions{inside}.")
     return questions if repeats else list(dict.fromkeys(questions))
 
 
@@ -79,9 +81,9 @@ def wording(question: str) -> str:
 
 
 def _cell(row: Mapping[str, Any], names: Sequence[str]) -> Any:
-    """The first of the columns that is not blank. NaN is pandas' blank."""
+    """The first of the columns that is not blank."""
     for value in map(row.get, names):
-        if not (value is None or (isinstance(value, float) and math.isnan(value)) or not str(value).strip()):
+        if value is not None and str(value).strip():
             return value
     return None
 
@@ -95,10 +97,12 @@ def _required(row: Mapping[str, Any], names: Sequence[str], where: str) -> Any:
     return value
 
 
-def _text(value: object, name: str, where: str, *, limited: bool = True) -> str:
+def _text(value: object, name: str, *, limited: bool = True) -> str:
     if isinstance(value, list | dict):
-        raise InputError(f"{where}: the {name} must be text or a number, not a {type(value).__name__}.")
+        raise InputError(f"The {name} must be text or a number, not a {type(value).__name__}.")
     text = json.dumps(value) if isinstance(value, bool) else str(value).strip()
-    if limited and len(text) > MAX_CHARACTERS:
-        raise InputError(f"{where}: the {name} is over the limit of {MAX_CHARACTERS:,} characters.")
+    if limited:
+        not_too_long(**{name: text})
+    if half := _HALF_A_CHARACTER.search(text):
+        raise InputError(f"The {name} has half of a character, {half[0]!a}. Remove it.")
     return text

@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from critgraph.bank.queries import with_topic
+from critgraph.errors import InputError
 from critgraph.tool_calls import read_calls
-from critgraph.validation import Checked, checked_scope
+from critgraph.validation import MAX_CHARACTERS, Checked, checked_scope
 
-MAX_CHARACTERS = 200_000
+MAX_IN_ALL = 1_000_000
 NO_CRITIQUE = "This answer was reported as wrong."
 """Stands in until a report brings a real one."""
 
@@ -54,6 +55,13 @@ class Message(Checked, frozen=True):
     content: Annotated[str, StringConstraints(max_length=MAX_CHARACTERS)]
 
 
+class Mode(Checked, frozen=True):
+    """A named kind of failure."""
+
+    name: _Mode
+    description: Annotated[str, StringConstraints(max_length=MAX_CHARACTERS)] = ""
+
+
 class Lesson(Checked, frozen=True):
     """One mistake and what to learn from it.
 
@@ -86,6 +94,15 @@ class Lesson(Checked, frozen=True):
         self.__dict__["id"] = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
         self.__dict__["tools"] = self.tools or _distinct(_called(self.mistake))
         return self
+
+    @classmethod
+    def parse(cls, values: object, where: str) -> Self:
+        """A lesson on its way into a bank. One that is stored already is read whatever its size in all."""
+        lesson = super().parse(values, where)
+        parts = [*vars(lesson).values(), *lesson.modes, *lesson.tools, *(turn.content for turn in lesson.history)]
+        if (size := sum(len(part) for part in parts if isinstance(part, str))) > MAX_IN_ALL:
+            raise InputError(f"{where} has {size:,} characters in all, over the limit of {MAX_IN_ALL:,}.")
+        return lesson
 
     def to_json(self) -> dict[str, Any]:
         """The lesson as plain JSON values."""

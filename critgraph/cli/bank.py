@@ -1,6 +1,7 @@
 """`critgraph bank`: looking after lessons."""
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ from typer import Argument, Option
 from critgraph.cli.compare import compare
 from critgraph.cli.options import DEFAULT_CONFIG, Bank, ConfigFile, Json, bank_location
 from critgraph.cli.output import excerpt, say, say_json, section, table
+from critgraph.errors import InputError
 
 if TYPE_CHECKING:
     from critgraph.bank import CritBank
@@ -47,10 +49,13 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add one lesson, and print its id."""
+    from critgraph.bank import Lesson
+
     modes = [name for names in mode or [] for name in names.split(",") if name.strip()]
     origin = {"source_model": source_model, "labelled_by": labelled_by, "tools": tool or []}
-    opened = _open(bank, config, create=True)
-    lesson = opened.add(question, mistake, critique, modes, correction, _owner(scope, bank, config), **origin)
+    texts = {"question": question, "mistake": mistake, "critique": critique, "correction": correction}
+    given = Lesson.parse(texts | origin | {"modes": modes, "scope": _owner(scope, bank, config)}, "The lesson")
+    [lesson] = _open(bank, config, create=True).add_many([given])
     say_json(lesson.to_json()) if as_json else say(lesson.id)
 
 
@@ -124,12 +129,14 @@ def import_lessons(
     as_json: Json = False,
 ) -> None:
     """Add the lessons in a file. One bad row stops it before anything is written."""
-    from critgraph.bank.files import read_modes
+    from critgraph.bank.files import read_import, read_modes
 
-    descriptions = read_modes(modes) if modes else {}
-    opened, scope = _open(bank, config, create=True), _owner(scope, bank, config)
-    imported = len(opened.import_file(file, scope=scope))
-    opened.describe_modes(descriptions, scope=scope)
+    scope = _owner(scope, bank, config)
+    lessons, stated, described = read_import(file, scope)
+    described |= read_modes(modes) if modes else {}
+    opened = _open(bank, config, create=True)
+    imported = len(opened.add_many(lessons, replacing=stated))
+    opened.describe_modes(described, scope=scope)
     counts = {"imported": imported, "lessons": len(opened)}
     say_json(counts) if as_json else say("Imported {imported}. The bank holds {lessons}.".format(**counts))
 
@@ -138,14 +145,23 @@ def import_lessons(
 def export(
     scope: OnlyScope = None,
     modes: Annotated[bool, Option("--modes", help="Export the modes and their descriptions instead.")] = False,
+    as_csv: Annotated[bool, Option("--csv", help="Export lessons as CSV, for a spreadsheet.")] = False,
     bank: Bank = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: Annotated[bool, Option("--json", help="No effect: the output is JSON Lines already.")] = False,
 ) -> None:
     """Print every lesson as one line of JSON."""
+    from critgraph.bank.files import as_csv_lines
+
+    if as_csv and (modes or as_json):
+        raise InputError("--csv goes with neither --modes nor --json.")
     opened = _open(bank, config)
+    lessons = (item for item in opened if scope in (None, item.scope))
+    if as_csv:
+        sys.stdout.buffer.writelines(line.encode() for line in as_csv_lines(lessons))
+        return
     described = ({"name": name, "description": text} for name, text in opened.described_modes(scope).items())
-    for row in described if modes else (item.to_json() for item in opened if scope in (None, item.scope)):
+    for row in described if modes else (item.to_json() for item in lessons):
         print(json.dumps(row))
 
 

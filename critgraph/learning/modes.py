@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from critgraph.bank.files import read_modes
+from critgraph.bank.lesson import Mode
 from critgraph.errors import InputError
 from critgraph.ready import ready_modes
 
@@ -17,4 +18,6 @@ def given_modes(modes: Modes) -> Mapping[str, str]:
         modes = read_modes(Path(modes)) if Path(modes).suffix else ready_modes(str(modes))
     if not modes or not all(isinstance(name, str) and name.strip() for name in modes):
         raise InputError("modes must hold at least one name, and no blank one.")
-    return modes if isinstance(modes, Mapping) else dict.fromkeys(modes, "")
+    described = modes if isinstance(modes, Mapping) else dict.fromkeys(modes, "")
+    checked = (Mode.parse({"name": name, "description": text or ""}, "modes") for name, text in described.items())
+    return {mode.name: mode.description for mode in checked}
