@@ -9,14 +9,12 @@ from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress
 
 from critgraph.errors import BankError, CacheError, SandboxError, StageError
+from critgraph.steps import Stopped as Stopped
+from critgraph.steps import waited_for
 
 Item = TypeVar("Item")
 T = TypeVar("T")
 _FAILURES_IN_A_ROW = 10
-
-
-class Stopped(BaseException):
-    """Ends a worker at its next call, once nobody waits for its result."""
 
 
 def each(
@@ -47,10 +45,8 @@ def each(
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     bar = Progress(*columns, console=Console(stderr=True), disable=not progress, redirect_stdout=False)
     # Unlike an executor's, these threads do not keep an interrupted process waiting for replies.
-    with ThreadPool(max(1, min(concurrency, len(items)))) as pool, bar:
-        for item, result, error in bar.track(
-            pool.imap_unordered(attempt, items), len(items), description=escape(title)
-        ):
+    with ThreadPool(max(1, min(concurrency, len(items)))) as pool, waited_for(attempt) as job, bar:
+        for item, result, error in bar.track(pool.imap_unordered(job, items), len(items), description=escape(title)):
             if isinstance(error, BankError | CacheError | SandboxError):
                 raise error
             failed += error is not None

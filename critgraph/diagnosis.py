@@ -1,7 +1,6 @@
 """Checking that each endpoint and the bank of a config work."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,7 +14,7 @@ from critgraph.models.calls import Call, ask
 from critgraph.models.config import ModelConfig
 from critgraph.models.endpoints import Endpoint
 from critgraph.models.faults import describe
-from critgraph.steps import run
+from critgraph.steps import run, started
 
 _PATIENCE = 60.0
 
@@ -29,14 +28,13 @@ class Finding:
 
 def diagnose(config: Config) -> Iterator[Finding]:
     """One finding for the options, for each model, and for the bank."""
-    with ThreadPoolExecutor() as pool:
-        models = [pool.submit(_model, stage, table) for stage, table in config.models.tables()]
-        try:
-            config.create_graph(bank=None)
-            yield Finding("config", "ok", f"task {config.task['name']}, method {config.method or 'auto'}")
-        except CritGraphError as error:
-            yield Finding("config", "failed", str(error))
-        yield from (finding.result() for finding in models)
+    models = [started(_model, stage, table) for stage, table in config.models.tables()]
+    try:
+        config.create_graph(bank=None)
+        yield Finding("config", "ok", f"task {config.task['name']}, method {config.method or 'auto'}")
+    except CritGraphError as error:
+        yield Finding("config", "failed", str(error))
+    yield from (finding.result() for finding in models)
     yield _bank(config)
 
 

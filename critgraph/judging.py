@@ -47,6 +47,10 @@ class Settings(TypedDict, total=False):
     prompts: Mapping[str, Replacement] | None
 
 
+class _Vote(Turn):
+    heeds_pauses = False  # Here the critic is no helper: it is what was asked for.
+
+
 def judge(critic: Models | Model, question: str, *answers: str, **settings: Unpack[Settings]) -> Judgment:
     """Score one answer, or pick among several. Each is critiqued apart, so their order cannot matter."""
     return run(_judge(critic, question, answers, settings))
@@ -67,7 +71,7 @@ def _judge(critic: Models | Model, question: str, answers: tuple[str, ...], sett
     if not (answers and all(text.strip() for text in (question, *answers))):
         raise InputError("Give a question and at least one answer, none of them blank.")
     pipeline = create_pipeline(critic, None, settings.get("system_prompt"), prompts=settings.get("prompts"))
-    turns = [[Turn([HumanMessage(question)]) for _ in range(votes)] for _ in answers]
+    turns = [[_Vote([HumanMessage(question)]) for _ in range(votes)] for _ in answers]
     drawn = yield from together(
         review(turn, critic_call(pipeline, turn, answer, sample=sample))
         for answer, own in zip(answers, turns, strict=True)

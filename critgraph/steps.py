@@ -10,7 +10,7 @@ import math
 import threading
 import time
 from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ from typing import Any, Protocol, TypeVar, cast
 T = TypeVar("T")
 _MOST_THREADS = 64
 _DEADLINE = ContextVar("deadline", default=math.inf)
+_GIVEN_UP: ContextVar[tuple[threading.Event, ...]] = ContextVar("given_up", default=())
 
 
 class Effect(Protocol):
@@ -33,6 +34,42 @@ class Effect(Protocol):
 Step = Generator[Effect, Any, T]
 
 
+class Stopped(BaseException):
+    """Ends a worker at its next call, once nobody waits for its result."""
+
+
+@contextmanager
+def waited_for(function: Callable[..., T]) -> Iterator[Callable[..., T]]:
+    """The function, for other threads. Once the block is left, as on cancelling, `time_left` stops it."""
+    given_up = threading.Event()
+
+    def work(*args: Any) -> T:
+        token = _GIVEN_UP.set((*_GIVEN_UP.get(), given_up))
+        try:
+            return function(*args)
+        finally:
+            _GIVEN_UP.reset(token)
+
+    try:
+        yield work
+    finally:
+        given_up.set()
+
+
+def started(function: Callable[..., T], *args: Any) -> Future[T]:
+    """Call a function in a thread that, unlike an executor's, does not keep an interrupted process waiting."""
+    result: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            result.set_result(function(*args))
+        except BaseException as error:
+            result.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[work], daemon=True).start()
+    return result
+
+
 @dataclass(frozen=True)
 class _Blocking:
     function: Callable[[], Any]
@@ -42,11 +79,11 @@ class _Blocking:
         if not inspect.isawaitable(result):
             return result
         # In a thread of its own, because a notebook's thread already has a running loop.
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(asyncio.run, _awaited(result)).result()
+        return started(asyncio.run, _awaited(result)).result()
 
     async def arun(self) -> Any:
-        result = await asyncio.to_thread(self.function)
+        with waited_for(self.function) as work:
+            result = await asyncio.to_thread(work)
         return await result if inspect.isawaitable(result) else result
 
 
@@ -65,24 +102,16 @@ class Overdue(Exception):
 
 @dataclass(frozen=True)
 class Deadline:
-    """An effect that is given up after so many seconds. What runs in a thread is left to end by itself."""
+    """An effect that is given up after so many seconds. A thread runs on, unless it asks for `time_left`."""
 
     effect: Effect
     seconds: float
 
     def run(self) -> Any:
-        result: Future[Any] = Future()
-
-        def work() -> None:
-            try:
-                result.set_result(self.effect.run())
-            except BaseException as error:
-                result.set_exception(error)
-
-        with self._announced():
-            threading.Thread(target=copy_context().run, args=[work], daemon=True).start()
-        if not wait([result], min(self.seconds, threading.TIMEOUT_MAX)).done:
-            raise Overdue
+        with self._announced(), waited_for(self.effect.run) as work:
+            result = started(work)
+            if not wait([result], min(self.seconds, threading.TIMEOUT_MAX)).done:
+                raise Overdue
         return result.result()
 
     async def arun(self) -> Any:
@@ -105,7 +134,9 @@ class Deadline:
 
 
 def time_left() -> float:
-    """Seconds until the work in hand is given up. Work that can stop early asks, and gets `Overdue` after that."""
+    """Seconds until the work in hand is given up. Work that can stop early asks, and is ended after that."""
+    if any(event.is_set() for event in _GIVEN_UP.get()):
+        raise Stopped
     if (left := _DEADLINE.get() - time.monotonic()) <= 0:
         raise Overdue
     return left
@@ -116,8 +147,18 @@ class _Together:
     steps: list[Step[Any]]
 
     def run(self) -> Any:
-        with ThreadPoolExecutor(min(len(self.steps), _MOST_THREADS)) as pool:
-            return [job.result() for job in [pool.submit(copy_context().run, run, step) for step in self.steps]]
+        slots = threading.Semaphore(_MOST_THREADS)
+
+        def in_a_slot(step: Step[Any]) -> Any:
+            try:
+                return run(step)
+            finally:
+                slots.release()
+
+        with waited_for(in_a_slot) as work:
+            jobs = [started(work, step) for step in self.steps if slots.acquire()]
+            wait(jobs)
+        return [job.result() for job in jobs]
 
     async def arun(self) -> Any:
         return await asyncio.gather(*map(arun, self.steps))

@@ -151,6 +151,21 @@ def test_validation_is_bounded(monkeypatch):
     assert len(Json({"items": {"type": "string"}}).check("", many).splitlines()) == 22
 
 
+@pytest.mark.parametrize(
+    ("schema", "shape"),
+    [
+        ({"pattern": "^(a+)+$"}, '"{}"'),
+        ({"unevaluatedProperties": False, "patternProperties": {"^(a+)+$": {}}}, '{{"{}": 1}}'),
+    ],
+)
+def test_a_pattern_is_bounded_and_the_next_value_is_checked(schema, shape, monkeypatch):
+    monkeypatch.setattr(schemas, "_SECONDS", 0.2)
+    task = Json(schema)
+    assert "takes over" in task.check("", shape.format("a" * 60 + "!"))
+    assert task.check("", shape.format("aaa")) is None
+    assert task.check("", shape.format("b")).startswith("The JSON breaks its schema:\n- $: ")
+
+
 def test_a_bad_gold_answer_is_refused():
     for gold, message in [("mug", "must be JSON"), ({"name": 1}, r"\$.name")]:
         with pytest.raises(InputError, match=message):

@@ -1,13 +1,18 @@
 import asyncio
+import math
 import time
 import traceback
+from dataclasses import replace
 
 import pytest
 from langchain_core.caches import InMemoryCache
+from langchain_core.messages import HumanMessage
 from langchain_openai import ChatOpenAI
 
 from critgraph import Models, create_graph, endpoint
 from critgraph.errors import InputError, PromptTooLongError, StageError
+from critgraph.models.calls import Call, ask
+from critgraph.steps import arun, run
 from critgraph.tasks import Math
 from critgraph.testing import ScriptedModel
 from critgraph.thinking import split_thinking
@@ -41,6 +46,7 @@ def test_openai_credentials_stay_at_home(server, monkeypatch):
     asyncio.run(endpoint("m", fake.url, api_key="mine").ainvoke("hello"))
     assert endpoint("m", fake.url).served_models() == ["served-model"]
     assert "private" not in "".join(map(str, fake.headers))
+    assert "sk-mine" not in repr(endpoint("m", fake.url, api_key="sk-mine"))
     assert [sent["Authorization"] for sent in fake.headers] == ["Bearer EMPTY", "Bearer mine", "Bearer EMPTY"]
 
 
@@ -59,6 +65,7 @@ def test_only_openai_gets_its_key(url, key, monkeypatch):
         ({"base_url": "http://localhost:80o1"}, "must be a URL"),
         ({"top_k": 5}, "extra_body"),
         ({"api_key_env": "NO_SUCH_KEY"}, "NO_SUCH_KEY is not set"),
+        ({"api_key": "two\nlines"}, "line break"),
         ({"timeout": None}, "timeout"),
         ({"max_tokens": None}, "max_tokens"),
     ],
@@ -92,6 +99,39 @@ def test_a_server_that_refuses_constraints_is_asked_once(server, bank):
         out = graph.invoke(ASKED)
         assert (out["modes"], out["warnings"]) == (["stopping_early"], [])
     assert ["structured_outputs" in body for body in fake.bodies] == [True, False, False]
+
+
+@pytest.mark.parametrize("drive", [run, lambda step: asyncio.run(arun(step))], ids=["sync", "async"])
+@pytest.mark.parametrize(("logprobs", "confidence"), [([-0.5, -1.5], math.exp(-1)), ([], None), ([-1, None], None)])
+def test_a_scored_call_has_a_confidence_where_the_server_gives_one(server, drive, logprobs, confidence):
+    fake = server({"content": "hi", "logprobs": logprobs})
+    call = Call("generator", endpoint("m", fake.url), [HumanMessage("hello")])
+    assert drive(ask(replace(call, scored=True), {})).confidence == confidence
+    assert drive(ask(call, {})).confidence is None
+    assert fake.bodies[0] == fake.bodies[1] | {"logprobs": True} and "logprobs" not in fake.bodies[1]
+
+
+def test_a_streamed_reply_has_a_confidence(server):
+    fake = server({"content": "hi", "logprobs": [-1.0]})
+    call = Call("generator", endpoint("m", fake.url, streaming=True), [HumanMessage("hi")], visible=True, scored=True)
+    assert run(ask(call, {})).confidence == math.exp(-1) and fake.bodies[0]["stream"]
+
+
+@pytest.mark.parametrize("refused", [{"logprobs"}, {"structured_outputs"}, {"logprobs", "structured_outputs"}])
+def test_only_what_a_server_refuses_is_dropped_and_it_is_not_asked_again(server, refused):
+    fake = server(lambda body: (400, "Unexpected fields") if refused & body.keys() else "hi")
+    call = Call("critic", endpoint("m", fake.url), [HumanMessage("hello")], pattern="hi", scored=True)
+    assert run(ask(call, {})).text == "hi"
+    fake.bodies.clear()
+    assert run(ask(call, {})).text == "hi"
+    assert [call.extras - body.keys() for body in fake.bodies] == [refused]
+
+
+def test_a_bad_request_is_not_taken_for_a_refusal_of_scores(server):
+    call = Call("critic", endpoint("m", server((400, "odd prompt")).url), [HumanMessage("hello")], scored=True)
+    with pytest.raises(StageError, match="odd prompt"):
+        run(ask(call, {}))
+    assert not call.model.refused
 
 
 def test_a_forgotten_verdict_is_asked_for_under_a_constraint(server):

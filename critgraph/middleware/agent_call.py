@@ -14,7 +14,9 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from critgraph.context import within
 from critgraph.conversation import calls_of
-from critgraph.models.calls import Call, Reply, read_reply, stage_config
+from critgraph.models.breaker import breaker
+from critgraph.models.calls import Call, Reply, read_reply, stage_config, whole
+from critgraph.models.faults import explain
 
 Handler = Callable[[ModelRequest[Any]], Any]
 
@@ -33,7 +35,7 @@ class Answered:
 
 @dataclass(frozen=True)
 class AgentCall:
-    """To the agent's model. Errors are left as they are, since outer middleware retries or falls back by type."""
+    """To the agent's model. Errors keep their type, since outer middleware retries or falls back by type."""
 
     request: ModelRequest[Any]
     handler: Handler
@@ -42,19 +44,29 @@ class AgentCall:
     def run(self) -> Answered:
         start = time.perf_counter()
         with _marked("generator", self.visible):
-            return _answered(self.handler(self._request()), start)
+            return self._answered(self.handler(self._request()), start)
 
     async def arun(self) -> Answered:
         start = time.perf_counter()
         with _marked("generator", self.visible):
-            return _answered(await self.handler(self._request()), start)
+            return self._answered(await self.handler(self._request()), start)
 
     def _request(self) -> ModelRequest[Any]:
         model = self.request.model
-        if self.visible or not isinstance(model, BaseChatOpenAI):
+        if not isinstance(model, BaseChatOpenAI):
             return self.request
-        # Token callbacks ignore the tag that hides a draft.
-        return self.request.override(model=model.model_copy(update={"disable_streaming": True}))
+        changes = {} if model.require_finish_signal is not None else {"require_finish_signal": True}
+        if not self.visible:
+            changes["disable_streaming"] = True  # Token callbacks ignore the tag that hides a draft.
+        return self.request.override(model=model.model_copy(update=changes)) if changes else self.request
+
+    def _answered(self, response: ModelResponse[Any], start: float) -> Answered:
+        try:
+            message = whole(_message(response))
+        except RuntimeError as error:
+            raise explain("generator", self.request.model, error) from None
+        breaker(self.request.model).answered()
+        return Answered(response, message, read_reply("generator", message, start))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +108,3 @@ def _marked(stage: str, visible: bool) -> AbstractContextManager[None]:
 
 def _message(response: ModelResponse[Any]) -> AIMessage:
     return next((item for item in reversed(response.result) if isinstance(item, AIMessage)), AIMessage(""))
-
-
-def _answered(response: ModelResponse[Any], start: float) -> Answered:
-    return Answered(response, _message(response), read_reply("generator", _message(response), start))

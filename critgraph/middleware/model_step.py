@@ -7,8 +7,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import openai
 from langchain.agents.middleware import ModelRequest, ModelResponse
+from langchain_core.exceptions import ModelError
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langgraph.errors import GraphBubbleUp
 
 from critgraph.bank import Lesson
 from critgraph.context import report
@@ -101,9 +104,13 @@ class ModelStep:
             request = self._request.override(model=model, messages=messages)
             try:
                 answered: Answered = yield AgentCall(request, self._handler, visible)
+            except GraphBubbleUp:
+                raise
             except Exception as error:
-                too_long = isinstance(explain("generator", model, error), PromptTooLongError)
-                if not (too_long and self._coach.drop_a_lesson()):
+                explained = explain("generator", model, error)
+                if not (isinstance(explained, PromptTooLongError) and self._coach.drop_a_lesson()):
+                    if explained.status or explained.unreachable or isinstance(error, ModelError | openai.APIError):
+                        error.add_note(str(explained))
                     raise
             else:
                 add_usage(self._turn.usage, answered.reply.usage)

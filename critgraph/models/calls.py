@@ -8,20 +8,22 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import ensure_config, get_callback_manager_for_config
 from langchain_openai.chat_models.base import BaseChatOpenAI
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
 
-from critgraph.errors import PromptTooLongError, StageError
+from critgraph.errors import PausedError, PromptTooLongError, StageError
 from critgraph.models.agents import RUN
+from critgraph.models.breaker import breaker
 from critgraph.models.endpoints import MAX_TOKENS, TIMEOUT, Endpoint
-from critgraph.models.faults import explain
+from critgraph.models.faults import describe, explain, model_name
 from critgraph.models.usage import StageUsage, Usage, add_usage
 from critgraph.steps import Step
 from critgraph.thinking import split_thinking
@@ -52,6 +54,17 @@ class Reply:
     calls: str = "[]"
     confidence: float | None = None
 
+    @property
+    def defect(self) -> str | None:
+        """Why it is empty or unfinished, to follow the model's description in a warning."""
+        if self.truncated:
+            spent = " while still reasoning" if self.reasoning and not self.text else ""
+            return f"reached its output limit{spent}. Raise max_tokens."
+        if not self.text:
+            cause = " but reasoning. Check the server's reasoning parser" if self.reasoning else ""
+            return f"returned nothing{cause}."
+        return None
+
 
 @dataclass(frozen=True)
 class Call:
@@ -62,6 +75,7 @@ class Call:
         pattern: A regular expression that the reply must match, where the server can enforce one.
         visible: Whether the reply's tokens go to the graph's message stream.
         scored: Whether to ask for the reply's confidence, where the server can give it.
+        optional: Whether to raise `PausedError` at once if the model's server has lately been down.
     """
 
     stage: str
@@ -72,6 +86,7 @@ class Call:
     visible: bool = False
     max_tokens: int | None = None
     scored: bool = False
+    optional: bool = False
 
     @property
     def extras(self) -> set[str]:
@@ -84,14 +99,14 @@ class Call:
                 return go_between(self)
         model, messages, config, options = self._request()
         start = time.perf_counter()
-        with self._explained():
-            return read_reply(self.stage, _whole(self._send(model, messages, config, options)), start)
+        with self._guarded(config), self._explained():
+            return read_reply(self.stage, whole(self._send(model, messages, config, options)), start)
 
     async def arun(self) -> Reply:
         model, messages, config, options = self._request()
         start = time.perf_counter()
-        with self._explained():
-            return read_reply(self.stage, _whole(await self._asend(model, messages, config, options)), start)
+        with self._guarded(config), self._explained():
+            return read_reply(self.stage, whole(await self._asend(model, messages, config, options)), start)
 
     def _send(
         self, model: BaseChatModel, messages: list[BaseMessage], config: RunnableConfig, options: Any
@@ -102,6 +117,22 @@ class Call:
         self, model: BaseChatModel, messages: list[BaseMessage], config: RunnableConfig, options: Any
     ) -> AIMessage:
         return await model.ainvoke(messages, config, **options)
+
+    @contextmanager
+    def _guarded(self, config: RunnableConfig) -> Iterator[None]:
+        if not self.optional:
+            yield
+            breaker(self.model).answered()
+            return
+        try:
+            with breaker(self.model).guarding(describe(self.stage, self.model)):
+                yield
+        except PausedError as error:
+            # Traces, and the evaluation of an agent, know of calls only through their callbacks.
+            callbacks = get_callback_manager_for_config(ensure_config(config))
+            for skipped in callbacks.on_chat_model_start({"name": model_name(self.model)}, [[]], name=self.stage):
+                skipped.on_llm_error(error)
+            raise
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -122,6 +153,7 @@ class Call:
             changes["max_tokens"] = output_limit(self)
             changes["stream_usage"] = model.stream_usage is not False or not isinstance(model, Endpoint)
             changes["disable_streaming"] = model.disable_streaming or not self.visible
+            changes["require_finish_signal"] = model.require_finish_signal is not False
             if model.request_timeout is None:
                 options["timeout"] = TIMEOUT
         elif self.max_tokens and "max_tokens" in type(model).model_fields:
@@ -160,6 +192,17 @@ def calls_through(go_between: Callable[[Call], Reply] | None) -> Iterator[None]:
         _GO_BETWEEN.reset(token)
 
 
+@runtime_checkable
+class _KeepsFaults(Protocol):
+    fault: str | None
+
+
+def note_fault(error: Exception) -> None:
+    """Tell a go-between that has a `fault` of a failure which the answer will do without."""
+    if isinstance(go_between := _GO_BETWEEN.get(), _KeepsFaults):
+        go_between.fault = go_between.fault or str(error)
+
+
 def output_limit(call: Call) -> int:
     return call.max_tokens or getattr(call.model, "max_tokens", None) or MAX_TOKENS
 
@@ -169,7 +212,7 @@ def stage_config(stage: str, visible: bool) -> RunnableConfig:
     return RunnableConfig(tags=[] if visible else [TAG_NOSTREAM], metadata={"critgraph_stage": stage})
 
 
-def _whole(message: AIMessage) -> AIMessage:
+def whole(message: AIMessage) -> AIMessage:
     """A server that gives up on a request still sends what it had, with status 200."""
     if (reason := message.response_metadata.get("finish_reason")) in {"abort", "error"}:
         raise RuntimeError(f"the server ended its reply with the reason {reason!r}")
@@ -192,9 +235,16 @@ def read_reply(stage: str, message: AIMessage, start: float) -> Reply:
         seconds=time.perf_counter() - start,
     )
     truncated = bool(ended & {"length", "max_tokens"})
-    tokens = (message.response_metadata.get(_LOGPROBS) or {}).get("content")
-    run["confidence"] = math.exp(fmean(token["logprob"] for token in tokens)) if tokens else None
+    run["confidence"] = _confidence(message.response_metadata.get(_LOGPROBS))
     return Reply(text, f"{apart}\n\n{inline}".strip(), truncated, message.id, {stage: usage}, **run)
+
+
+def _confidence(logprobs: Any) -> float | None:
+    """`None` unless every token has its number, in OpenAI's layout."""
+    try:
+        return math.exp(fmean([token["logprob"] for token in logprobs["content"]]))
+    except (LookupError, TypeError, ValueError):
+        return None
 
 
 def can_constrain(model: BaseChatModel) -> bool:
@@ -214,18 +264,22 @@ def ask(call: Call, usage: Usage, *, shorten: bool = True) -> Step[Reply]:
     if not isinstance(model, BaseChatOpenAI) or _LOGPROBS in getattr(model, "refused", ()):
         call = replace(call, scored=False)
     wanted = call.extras
+    # One at a time, so that a server is not taken to refuse both when it refuses one.
+    plainer: list[dict[str, Any]] = [{"pattern": None, "scored": False}] if wanted else []
+    if call.pattern and call.scored:
+        plainer[:0] = [{"scored": False}, {"pattern": None, "scored": True}]
     while True:
         try:
             reply: Reply = yield call
-        except PromptTooLongError:
-            limit = output_limit(call)
+        except PromptTooLongError as error:
+            limit = error.output_limit or output_limit(call)
             if not shorten or not isinstance(model, BaseChatOpenAI) or limit // 2 < _SHORTEST_OUTPUT:
                 raise
             call = replace(call, max_tokens=limit // 2)
         except StageError as error:
-            if not call.extras or error.status not in {400, 422}:
+            if not plainer or error.status not in {400, 422}:
                 raise
-            call = replace(call, pattern=None, scored=False)
+            call = replace(call, **plainer.pop(0))
         else:
             if isinstance(model, Endpoint):
                 model.refused.update(wanted - call.extras)

@@ -4,7 +4,7 @@ import os
 import ssl
 from functools import cache
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import httpx2
 import openai
@@ -22,6 +22,7 @@ MAX_TOKENS = 2048
 MAX_RETRIES = 2
 NO_KEY = "EMPTY"
 _CONNECT_TIMEOUT = 10.0
+_CLIENTS = {"http_client", "http_async_client"}
 
 
 class Endpoint(ChatOpenAI):
@@ -36,27 +37,28 @@ class Endpoint(ChatOpenAI):
 
     def served_models(self) -> list[str]:
         """The names that the server offers."""
-        return [model.id for model in self.root_client.models.list(extra_headers=self._omitted_headers()).data]
+        return [model.id for model in self.root_client.models.list(extra_headers=self._headers()).data]
 
     def _get_request_payload(
         self, input_: LanguageModelInput, *, stop: list[str] | None = None, **kwargs: Any
     ) -> dict[str, Any]:
         payload = super()._get_request_payload(input_, stop=stop, **kwargs)
         payload["extra_body"] = {**(self.extra_body or {}), **(kwargs.get("extra_body") or {})}
-        payload["extra_headers"] = {**self._omitted_headers(), **payload.get("extra_headers", {})}
+        payload["extra_headers"] = {**self._headers(), **payload.get("extra_headers", {})}
         # Several compatible servers ignore the newer name, and would run without a limit.
         if "max_completion_tokens" in payload and not _is_openai(self.openai_api_base or ""):
             payload["max_tokens"] = payload.pop("max_completion_tokens")
         return payload
 
-    def _omitted_headers(self) -> dict[str, openai.Omit]:
-        """The headers that the SDK fills from the environment, where they are meant for OpenAI."""
-        if _is_openai(self.openai_api_base or ""):
-            return {}
+    def _headers(self) -> dict[str, str | openai.Omit]:
+        """Overrides for those that the SDK fills from the environment, where they are meant for OpenAI."""
         ambient = [line.partition(":")[0].strip() for line in _custom_headers()]
+        names = [] if _is_openai(self.openai_api_base or "") else ["OpenAI-Organization", "OpenAI-Project", *ambient]
+        headers: dict[str, str | openai.Omit] = dict.fromkeys(names, openai.omit)
+        # With each request, since default_headers would show the key wherever the model is printed.
+        headers |= {name: f"Bearer {self.root_client.api_key}" for name in ambient if name.lower() == "authorization"}
         own = {name.lower() for name in self.default_headers or {}}
-        names = ["OpenAI-Organization", "OpenAI-Project", *ambient]
-        return {name: openai.omit for name in names if name.lower() not in own}
+        return {name: value for name, value in headers.items() if name.lower() not in own}
 
     def _create_chat_result(
         self, response: dict[str, Any] | openai.BaseModel, generation_info: dict[str, Any] | None = None
@@ -113,22 +115,18 @@ def endpoint(
             f"as in extra_body={{{name!r}: ...}}."
         )
     key = _key(base_url, api_key, api_key_env)
+    # In the URL, a password would be logged with each request. Clients of the user's own can get it no other way.
+    base_url, login = (base_url, None) if settings.keys() & _CLIENTS else _without_login(base_url)
     limit = httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_TIMEOUT))
     defaults = {
         "use_responses_api": False,
         "stream_usage": True,
         "require_finish_signal": True,
         "openai_proxy": None,
-        "http_client": openai.DefaultHttpxClient(verify=_trust(), limits=_pool(keep_alive=100)),
+        "http_client": openai.DefaultHttpxClient(auth=login, verify=_trust(), limits=_pool(keep_alive=100)),
         # A kept connection belongs to the loop that opened it, and fails under the next asyncio.run.
-        "http_async_client": openai.DefaultAsyncHttpxClient(verify=_trust(), limits=_pool(keep_alive=0)),
+        "http_async_client": openai.DefaultAsyncHttpxClient(auth=login, verify=_trust(), limits=_pool(keep_alive=0)),
     }
-    # Given outright, so that an Authorization line in OPENAI_CUSTOM_HEADERS cannot replace the key.
-    if _custom_headers():
-        settings["default_headers"] = {
-            "Authorization": f"Bearer {key}",
-            **settings.get("default_headers", {}),
-        }
     built = Endpoint(
         model=model,
         base_url=base_url,
@@ -157,6 +155,12 @@ def api_url(base_url: str) -> str:
     return parts._replace(path=parts.path.rstrip("/") or "/v1").geturl()
 
 
+def _without_login(url: str) -> tuple[str, tuple[str, str] | None]:
+    parts = urlsplit(url)
+    login = None if parts.username is None else (unquote(parts.username), unquote(parts.password or ""))
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(), login
+
+
 def _key(base_url: str, api_key: str | None, api_key_env: str | None) -> str:
     if api_key and api_key_env:
         raise InputError("Give api_key or api_key_env, not both.")
@@ -164,7 +168,10 @@ def _key(base_url: str, api_key: str | None, api_key_env: str | None) -> str:
     if variable and not os.environ.get(variable):
         named = variable if variable.isidentifier() else "that api_key_env names"
         raise InputError(f"The environment variable {named} is not set. It must hold the server's key.")
-    return (os.environ[variable] if variable else api_key or NO_KEY).strip()
+    key = (os.environ[variable] if variable else api_key or NO_KEY).strip()
+    if not (key and key.isascii() and key.isprintable()):
+        raise InputError("The server's key is blank, or has a line break or a character that is not ASCII in it.")
+    return key
 
 
 def _is_openai(base_url: str) -> bool:

@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from critgraph.errors import StageError
+from critgraph.errors import PromptTooLongError, StageError
 from critgraph.models.calls import Call, Reply, output_limit
 from critgraph.models.prompting import estimate_tokens
 from critgraph.models.usage import Usage, add_usage
@@ -63,7 +63,11 @@ def _charged(effect: Effect, left: dict[str, float], usage: Usage) -> Step[Any]:
         if room < min(_FEWEST_TOKENS, output_limit(call)):
             raise OverBudget(call.stage, "tokens")
         call = replace(call, max_tokens=min(room, output_limit(call)))
-    reply: Reply = yield from _timed(call, left, call.stage)
+    try:
+        reply: Reply = yield from _timed(call, left, call.stage)
+    except PromptTooLongError as error:
+        error.output_limit = output_limit(call)
+        raise
     charge(left, reply, prompt)
     if reply.truncated and output_limit(call) < output_limit(effect):
         add_usage(usage, reply.usage)

@@ -1,21 +1,23 @@
 """The state of one question."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from typing_extensions import TypedDict
 
 from critgraph.bank import CritBank
 from critgraph.conversation import Conversation, Line, line
-from critgraph.errors import BankError, StageError
-from critgraph.models.calls import Call, Reply, ask
+from critgraph.errors import BankError, PausedError, PromptTooLongError, StageError
+from critgraph.models.breaker import breaker
+from critgraph.models.calls import Call, Reply, ask, note_fault
 from critgraph.models.faults import describe, identity
+from critgraph.models.keys import digest
 from critgraph.models.prompting import paragraphs, transcript
 from critgraph.models.usage import Usage
 from critgraph.stages.pipeline import Pipeline
-from critgraph.stages.spending import within_budget
+from critgraph.stages.spending import OverBudget, within_budget
 from critgraph.steps import Step, blocking
 
 T = TypeVar("T")
@@ -62,6 +64,7 @@ class Turn:
     budget_left: dict[str, float] = field(default_factory=dict)
     asked: str | None = None
     """The question, where a summary may have taken its place in `messages`."""
+    heeds_pauses: ClassVar[bool] = True
 
     @property
     def conversation(self) -> Conversation:
@@ -112,22 +115,43 @@ class Turn:
         return within_budget(step, self.budget_left, self.usage, check=check)
 
     def consult(self, call: Call) -> Step[Reply | None]:
-        """Make a call that the answer can do without. An unreachable model is not tried again this turn."""
+        """Make a call that the answer can do without.
+
+        A server that is down is left alone for the rest of this turn, and for a while in other turns too.
+        """
         if (model := identity(call.model)) in self.models_down:
             self.warn(f"{describe(call.stage, call.model)} was skipped, because it had just failed.")
             return None
+        if self.models_down and _request(call) in self.models_down:
+            return None
         try:
-            return (yield from self.afford(ask(call, self.usage)))
+            reply = yield from self.afford(ask(replace(call, optional=self.heeds_pauses), self.usage))
         except StageError as error:
             self.warn(str(error))
-            if error.unreachable:
-                self.models_down.append(model)
+            if not isinstance(error, OverBudget):
+                note_fault(error)
+            if error.down or isinstance(error, PromptTooLongError):
+                self.models_down.append(model if error.down else _request(call))
             return None
+        if not reply.text:
+            self.warn(f"{describe(call.stage, call.model)} {reply.defect}")
+        return reply
 
     def read_bank(self, pipeline: Pipeline, read: Callable[[CritBank], T]) -> Step[T | None]:
         """Read from the bank, if there is one and it answers."""
         try:
-            return None if pipeline.bank is None else (yield from blocking(read, pipeline.bank))
-        except BankError as error:
+            return None if pipeline.bank is None else (yield from blocking(_guarded, read, pipeline.bank))
+        except (BankError, PausedError) as error:
             self.warn(f"{error} The answer has no lessons.")
+            note_fault(error)
             return None
+
+
+def _request(call: Call) -> str:
+    """Stands in `models_down` for a prompt that is too long for its model, which another vote would send again."""
+    return digest(identity(call.model), [message.content for message in call.messages])
+
+
+def _guarded(read: Callable[[CritBank], T], bank: CritBank) -> T:
+    with breaker(bank).guarding("The bank"):
+        return read(bank)

@@ -86,7 +86,7 @@ class Json(Task):
         elif self.schema:
             from critgraph.tasks.structured.schemas import violations
 
-            yield from violations(self.schema, parse(source))
+            yield from violations(self.schema, parse(source), _MOST_VIOLATIONS + 1)
 
 
 def _source(text: str) -> str | None:

@@ -9,8 +9,9 @@ import sys
 import sysconfig
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -25,7 +26,7 @@ _INSTALL = (
     "create user namespaces, or give a runner of your own, as in Code(runner=...)."
 )
 _MEGABYTE = 2**20
-_GRACE = 0.1
+_POLL = 0.05
 _PATIENCE = 2
 """The limit on wall time, as a multiple of that on CPU time."""
 _LIMITED = """\
@@ -99,30 +100,37 @@ class Sandbox:
             rules, ready, out, err = file(one_process(platform.machine())), file(), file(), file()
             # There is no /proc, where /dev/stdin leads. The harness, whose input is secret, gets no such copy.
             copies = [file(stdin.encode(errors="replace"))] if "/dev/stdin" in program else []
-            seconds = min(seconds, time_left() + _GRACE)
+            time_left()
             command = [
                 *self._command,
                 *(word for copy in copies for word in ("--ro-bind-data", copy.fileno(), "/proc/self/fd/0")),
                 *("--seccomp", rules.fileno(), "--ro-bind-data", source.fileno(), "/program.py", "--remount-ro", "/"),
                 *(self._python, "-S", "-c", _LIMITED, ready.fileno(), *self._limits, seconds),
             ]
-            status: int | None
-            try:
-                status = subprocess.run(
-                    list(map(str, command)),
-                    stdin=given,
-                    stdout=out,
-                    stderr=err,
-                    env={},
-                    pass_fds=[passed.fileno() for passed in (rules, source, ready, *copies)],
-                    timeout=_PATIENCE * seconds + 1,
-                ).returncode
-            except subprocess.TimeoutExpired:
-                status = None
+            passed = [each.fileno() for each in (rules, source, ready, *copies)]
+            with subprocess.Popen(
+                list(map(str, command)), stdin=given, stdout=out, stderr=err, env={}, pass_fds=passed
+            ) as process:
+                try:
+                    status = _ended(process, ready, _PATIENCE * seconds + 1)
+                finally:
+                    process.kill()
             stdout, stderr = _text(out), _text(err)
             if not _text(ready):
                 raise SandboxError(f"The sandbox did not start: {stderr.strip()[-300:] or 'timed out.'} {_INSTALL}")
         return Run(stdout, stderr, 1 if status is None else status, status in (None, 128 + signal.SIGPROF))
+
+
+def _ended(process: subprocess.Popen[bytes], ready: IO[bytes], seconds: float) -> int | None:
+    """Its exit status, or `None` if it takes too long. The wait is broken off if the caller gives up."""
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        with suppress(subprocess.TimeoutExpired):
+            return process.wait(_POLL)
+        # Until it is ready, the program would not die with bubblewrap.
+        if os.fstat(ready.fileno()).st_size:
+            time_left()
+    return process.poll()
 
 
 def _text(file: IO[bytes]) -> str:
