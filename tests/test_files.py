@@ -104,6 +104,11 @@ def save(file, data):
     return file
 
 
+def configure(folder, url):
+    tables = (f'[models.{stage}]\nmodel = "m"\nbase_url = "{url}"\n' for stage in ("generator", "trial"))
+    return save(folder / "critgraph.toml", "".join(tables))
+
+
 @pytest.mark.parametrize("name", GOOD)
 def test_every_form_reads_as_the_clean_file_does(tmp_path, name):
     file = save(tmp_path / name, GOOD[name])
@@ -114,14 +119,22 @@ def test_every_form_reads_as_the_clean_file_does(tmp_path, name):
     ]
 
 
+def test_to_the_commands_every_form_is_the_same_file(cli, tmp_path, server):
+    fake, exports, calls = server("right"), set(), set()
+    configure(tmp_path, fake.url)
+    for name, data in GOOD.items():
+        save(tmp_path / name, data)
+        assert cli("bank", "import", name, "--bank", "b")[1] == "Imported 3. The bank holds 3.\n", name
+        assert json.loads(cli("bank", "build", name, "--bank", "b", "--samples=1", "--json")[1])["questions"] == 3
+        exports.add(cli("bank", "export", "--bank", "b")[1])
+        calls.add(len(fake.bodies))
+    assert len(exports) == len(calls) == 1 and fake.bodies
+
+
 @pytest.mark.parametrize("name", BAD)
 def test_a_bad_file_says_where_and_why_and_changes_nothing(cli, tmp_path, dead_url, name):
     data, message = BAD[name]
-    config = f'[models.generator]\nmodel = "m"\nbase_url = "{dead_url}"\n'
-    files = {
-        save(tmp_path / name, data),
-        save(tmp_path / "critgraph.toml", config + config.replace("generator", "trial")),
-    }
+    files = {save(tmp_path / name, data), configure(tmp_path, dead_url)}
     for command in (("bank", "import"), ("bank", "build"), ("eval",)):
         status, out, error = cli(*command, name, "--bank", "new")
         assert (status, out) == (1, "") and re.search(f"Error: {name}.*{message}", error), command

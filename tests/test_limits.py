@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import SummarizationMiddleware
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.graph import START, StateGraph
 
@@ -55,6 +56,14 @@ def test_a_question_as_text_and_a_long_tool_result():
         create_graph(ScriptedModel([])).invoke({"question": OVER})
     agent = create_agent(ScriptedModel([call(), "Done."]), [read], middleware=[CritMiddleware()])
     assert [turn.text for turn in agent.invoke({"messages": "Read it."})["messages"][2:]] == [OVER, "Done."]
+
+
+def test_a_summary_is_not_a_question():
+    summarising = SummarizationMiddleware(ScriptedModel(OVER), trigger=("messages", 3), keep=("messages", 2))
+    model = ScriptedModel("Done.")
+    agent = create_agent(model, [read], middleware=[summarising, CritMiddleware()])
+    agent.invoke({"messages": [HumanMessage("Read it."), call(), ToolMessage("Text.", tool_call_id="1")]})
+    assert OVER in model.texts[0] and "Read it." not in model.texts[0]
 
 
 def test_a_build_refuses_before_any_call(empty):
