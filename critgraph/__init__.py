@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from critgraph.judging import ajudge, judge
     from critgraph.learning.build import build_bank
     from critgraph.learning.feedback import alearn, learn
+    from critgraph.learning.tuning.run import tune
     from critgraph.middleware import CritMiddleware
     from critgraph.models.assignment import Models
     from critgraph.models.endpoints import endpoint
@@ -40,6 +41,7 @@ __all__ = [
     "learn",
     "load_config",
     "sweep",
+    "tune",
 ]
 
 # Loaded on first use: LangGraph and the OpenAI client take seconds to import.
@@ -63,6 +65,7 @@ _HOMES = {
     "learn": "learning.feedback",
     "load_config": "config",
     "sweep": "evaluation.capacity",
+    "tune": "learning.tuning.run",
 }
 
 if not TYPE_CHECKING:

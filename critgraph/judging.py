@@ -1,7 +1,7 @@
 """The critic as a reward model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Unpack
 
 from langchain_core.messages import HumanMessage
@@ -15,7 +15,7 @@ from critgraph.stages.critique import critic_call, review
 from critgraph.stages.pipeline import create_pipeline
 from critgraph.stages.turn import Turn, Verdict
 from critgraph.steps import Step, arun, run, together
-from critgraph.validation import at_least, of_type, unknown
+from critgraph.validation import at_least, not_too_long, of_type, unknown
 
 
 class Review(TypedDict):
@@ -47,10 +47,6 @@ class Settings(TypedDict, total=False):
     prompts: Mapping[str, Replacement] | None
 
 
-class _Vote(Turn):
-    heeds_pauses = False  # Here the critic is no helper: it is what was asked for.
-
-
 def judge(critic: Models | Model, question: str, *answers: str, **settings: Unpack[Settings]) -> Judgment:
     """Score one answer, or pick among several. Each is critiqued apart, so their order cannot matter."""
     return run(_judge(critic, question, answers, settings))
@@ -70,10 +66,11 @@ def _judge(critic: Models | Model, question: str, answers: tuple[str, ...], sett
         of_type(str, "text", **{"The question and each answer": text})
     if not (answers and all(text.strip() for text in (question, *answers))):
         raise InputError("Give a question and at least one answer, none of them blank.")
+    not_too_long(question=question)
     pipeline = create_pipeline(critic, None, settings.get("system_prompt"), prompts=settings.get("prompts"))
-    turns = [[_Vote([HumanMessage(question)]) for _ in range(votes)] for _ in answers]
+    turns = [[Turn([HumanMessage(question)]) for _ in range(votes)] for _ in answers]
     drawn = yield from together(
-        review(turn, critic_call(pipeline, turn, answer, sample=sample))
+        review(turn, replace(critic_call(pipeline, turn, answer, sample=sample), optional=False))
         for answer, own in zip(answers, turns, strict=True)
         for sample, turn in enumerate(own)
     )

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from critgraph.cli import answer, bank, build, evaluate, judge, servers, train, tryout
+from critgraph.cli import answer, bank, build, evaluate, judge, servers, train, tryout, tune
 from critgraph.errors import CritGraphError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command("eval")(evaluate.evaluate)
 for command in (evaluate.sweep, answer.demo, answer.ask, judge.judge, servers.serve, servers.doctor):
     app.command()(command)
 bank.app.command()(build.build)
+bank.app.command()(tune.tune)
 app.add_typer(bank.app, name="bank")
 app.add_typer(train.app, name="train")
 

@@ -99,7 +99,7 @@ def agent_arm(key: str | None, agent: Runnable[Any, Any], task: Task, bank: Crit
 
         kept = asked.meter.cache.keep(digest(key, prompt[0].content), run, lasting=False)
         asked.meter.charge(kept["spending"], kept["seconds"], start)
-        asked.meter.fault = kept["fault"]
+        asked.meter.fault = kept["fault"] or asked.meter.fault
         return Answered(**kept["answered"])
 
     return answer

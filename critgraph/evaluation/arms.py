@@ -1,5 +1,6 @@
 """The arms that can be named, and building one from its name."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -48,7 +49,8 @@ _STAGES_USED: dict[str, Sequence[str]] = {
     "rewrite": ["generator", "refiner"],
     "agent": [],
 }
-_OPTIONS = ("k", "rounds", "votes", "layout", "lesson_tokens")
+_OPTIONS = ("k", "rounds", "votes", "layout", "lesson_tokens", "revise", "min_confidence", "tuned")
+_LITERAL = re.compile(r"true|false|(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 _SPEC = re.compile(r"(?P<name>[^@:]*)(?:@(?P<number>[^:]*))?(?::(?P<changes>.*))?", re.DOTALL)
 
 
@@ -135,7 +137,7 @@ class Setup:
                 swapped = None if value == "none" else self.models.named({key: value})[key]
                 models = models.replacing(**{str(key): swapped})
             elif key in _OPTIONS and name in (*METHODS, "agent+middleware"):
-                options[key] = int(value) if value.isdecimal() else value
+                options[key] = json.loads(value) if _LITERAL.fullmatch(value) else value
             elif key in (*STAGES, *_OPTIONS):
                 raise InputError(f"The arm {name} has no {key} to set.")
             else:
@@ -147,15 +149,7 @@ class Setup:
             self._required(name, self.lessons, "a bank with lessons")
         if name != "ctrl":
             self._uses_bank()
-        graph = create_graph(models, bank=self.bank, system_prompt=self.system_prompt, **options)
-
-        def answer(asked: Asked) -> Answered:
-            out = graph.invoke({"question": asked.question, "tests": asked.tests})
-            cut = all(attempt["truncated"] for attempt in out["attempts"] if attempt["answer"] == out["answer"])
-            kept = ("answer", "value", "outcome", "modes", "lessons", "attempts", "warnings")
-            return Answered(truncated=cut, **{key: out[key] for key in kept})
-
-        return answer
+        return graph_arm(create_graph(models, bank=self.bank, system_prompt=self.system_prompt, **options))
 
     def _agent(self, spec: str, name: str, models: Models, options: dict[str, Any]) -> Arm:
         assert self.agent
@@ -213,3 +207,13 @@ class Setup:
         if not pool:
             raise InputError(f"The arm {name} needs {what}.")
         return pool
+
+
+def graph_arm(graph: Runnable[Any, Any]) -> Arm:
+    def answer(asked: Asked) -> Answered:
+        out = graph.invoke({"question": asked.question, "tests": asked.tests})
+        cut = all(attempt["truncated"] for attempt in out["attempts"] if attempt["answer"] == out["answer"])
+        kept = ("answer", "value", "outcome", "modes", "lessons", "attempts", "warnings")
+        return Answered(truncated=cut, **{key: out[key] for key in kept})
+
+    return answer

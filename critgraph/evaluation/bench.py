@@ -45,14 +45,14 @@ class Bench:
         self, examiner: Examiner, questions: Sequence[Question], folder: Path, concurrency: int, progress: bool
     ) -> None:
         self.tallies: dict[str, Tally] = {}
-        self._examiner, self._questions, self._folder = examiner, questions, folder
+        self.examiner, self._questions, self._folder = examiner, questions, folder
         self._concurrency, self._progress = concurrency, progress
         self.notes: list[str] = []
         (folder / _UNFINISHED).write_text("")
 
     def run(self, arms: Mapping[str, Arm]) -> None:
         for name, arm in arms.items():
-            tally = self.tallies[name] = Tally(name, len(self._questions), self._examiner.setup.task)
+            tally = self.tallies[name] = Tally(name, len(self._questions), self.examiner.setup.task)
             baseline = next(iter(self.tallies.values()))
             with (self._folder / _UNFINISHED).open("a", encoding="utf-8") as file:
                 for marked in self.marks(name, arm, self._questions):
@@ -65,11 +65,11 @@ class Bench:
     def marks(self, name: str, arm: Arm, questions: Sequence[Question]) -> Iterator[Marked]:
         for _, marked, error in each(
             name,
-            lambda numbered: self._examiner.examine(name, arm, *numbered),
+            lambda numbered: self.examiner.examine(name, arm, *numbered),
             list(enumerate(questions, 1)),
             concurrency=self._concurrency,
             progress=self._progress,
-            outage=_is_outage,
+            outage=is_outage,
             all_may_fail=len(self.tallies) > 1,
         ):
             if error and "marked" not in vars(error):
@@ -82,7 +82,7 @@ class Bench:
         tariff = costs.covering(used)
         arms = [tally.result(tallies[0], tariff) for tally in tallies]
         notes = [*self.notes, *self._troubles(), tariff.caveat(used)]
-        if self._examiner.cache.reused:
+        if self.examiner.cache.reused:
             notes.append(_REUSED)
         bank = self._bank_figures(tariff)
         return Evaluation(title, len(self._questions), arms, tariff.unit, bank, notes=list(filter(None, notes)))
@@ -95,7 +95,7 @@ class Bench:
         (self._folder / _UNFINISHED).replace(self._folder / ROWS_FILE)
         (self._folder / SUMMARY_FILE).write_text(json.dumps(evaluation.to_json(), indent=2), encoding="utf-8")
         write_report(evaluation, self._rows, self._folder / REPORT_FILE)
-        self._examiner.cache.forget()
+        self.examiner.cache.forget()
         return evaluation
 
     def _rows(self) -> Iterator[Row]:
@@ -110,7 +110,7 @@ class Bench:
                 yield f"Some answers {what}: {listed}." + (f" The first: {first}" if first else "")
 
     def _bank_figures(self, tariff: Tariff) -> BankFigures | None:
-        setup = self._examiner.setup
+        setup = self.examiner.setup
         if setup.bank is None:
             return None
         modes: dict[str, Counter[str]] = {}
@@ -141,6 +141,6 @@ def open_bench(
         yield Bench(Examiner(setup, cache, stopped), questions, folder, concurrency, progress)
 
 
-def _is_outage(error: StageError) -> bool:
+def is_outage(error: StageError) -> bool:
     """A 500 may be one question's own fault, and such questions end together, after their retries."""
     return error.unreachable or error.status in {401, 403, 404}

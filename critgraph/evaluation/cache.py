@@ -4,7 +4,8 @@ import json
 import sqlite3
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,9 @@ from critgraph.errors import CacheError
 from critgraph.models.calls import Call, Reply
 from critgraph.models.faults import identity, server_url
 from critgraph.models.keys import digest, model_key
+
+Watcher = Callable[[str, Call], Callable[[], Reply]]
+"""Is told of each call, kept or not, with its key. It may raise, or else gives the function that would make it."""
 
 
 class CallCache:
@@ -30,6 +34,7 @@ class CallCache:
     def __init__(self, path: Path, *, by_url: bool = True) -> None:
         self._by_url = by_url
         self.run, self.reused = uuid.uuid4().hex, False
+        self._watcher: Watcher | None = None
         self._path, self._lock = path, threading.Lock()
         path.parent.mkdir(parents=True, exist_ok=True)
         self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
@@ -43,9 +48,18 @@ class CallCache:
         turns = [(turn.type, turn.content) for turn in call.messages]
         request = (call.sample, call.pattern, call.max_tokens, call.scored, turns)
         key = digest(model or (self.run, identity(call.model)), *request)
-        kept = self.keep(key, lambda: asdict(call.run()), lasting=model is not None)
+        send = self._watcher(key, call) if self._watcher else call.run
+        kept = self.keep(key, lambda: asdict(send()), lasting=model is not None)
         (used,) = kept["usage"].values()  # The first to ask may have played another stage.
         return Reply(**kept | {"usage": {call.stage: used}})
+
+    @contextmanager
+    def watched(self, watcher: Watcher) -> Iterator[None]:
+        self._watcher = watcher
+        try:
+            yield
+        finally:
+            self._watcher = None
 
     def keep(self, key: str, make: Callable[[], Any], *, lasting: bool) -> Any:
         """The JSON value under `key`, made if there is none. Of two that are made at once, both get the first."""

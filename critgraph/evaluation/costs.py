@@ -1,7 +1,7 @@
 """What calls cost: by price where every model has one, or else by model size."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from critgraph.models.rates import Rate
@@ -16,10 +16,12 @@ _BY_TOKENS = "tokens"
 
 @dataclass(frozen=True)
 class Tariff:
-    """One unit for all models, so that arms can be compared."""
+    """One unit for all models, so that arms can be compared. Without prices, cached tokens cost `cached` each."""
 
     rates: Mapping[str, Rate]
     unit: str = _BY_TOKENS
+    # Which tokens a server had cached depends on what ran before, and would favour an evaluation's later arms.
+    cached: float = 1.0
 
     @classmethod
     def of(cls, costs: Costs | None) -> Self:
@@ -28,8 +30,8 @@ class Tariff:
     def covering(self, models: Iterable[str]) -> "Tariff":
         """In the best unit that is known for all these models."""
         used = set(models)
-        known = (tariff for unit in (_BY_PRICE, _BY_SIZE) if not (tariff := Tariff(self.rates, unit)).lacks(used))
-        return next(known, Tariff(self.rates))
+        known = (tariff for unit in (_BY_PRICE, _BY_SIZE) if not (tariff := replace(self, unit=unit)).lacks(used))
+        return next(known, replace(self, unit=_BY_TOKENS))
 
     def lacks(self, models: Iterable[str]) -> list[str]:
         return sorted(model for model in models if self._weights(model) is None)
@@ -63,8 +65,7 @@ class Tariff:
         """What an uncached, a cached and an output token cost."""
         if self.unit != _BY_PRICE:
             size = self.billions(model) if self.unit == _BY_SIZE else 1.0
-            # Which tokens a server had cached depends on what ran before, and would favour the later arms.
-            return (size, size, size) if size else None
+            return (size, size * self.cached, size) if size else None
         rate = self.rates.get(model, Rate())
         if rate.input is None or rate.output is None:
             return None

@@ -61,7 +61,8 @@ class Plan:
     notes: Sequence[str] = ()
 
     @classmethod
-    def of(cls, source: Questions, settings: Settings) -> Self:
+    def of(cls, source: Questions, settings: Settings, *, training: bool = False) -> Self:
+        """A named benchmark gives its test split, or with `training` the other."""
         for name in settings.keys() - Settings.__annotations__.keys():
             raise unknown("option", name, Settings.__annotations__)
         if settings.get("save_fixes"):
@@ -85,6 +86,8 @@ class Plan:
             folder = None if data is None else Path(data).expanduser()
             source = tested = benchmark.questions("test", folder)
             train = partial(_training_split, benchmark, folder, tested) if "train" in benchmark.splits else None
+            if training:
+                source = _training_split(benchmark, folder, tested)
         title = benchmark.name if benchmark else Path(named).name if named else "Your questions"
         rows, distinct = _read(source, task, settings, repeats=True), dict[tuple[str, str], Question]()
         for row in rows:

@@ -73,6 +73,8 @@ class CritMiddleware(AgentMiddleware[CritState, Any]):
         names = isinstance(reviewed, Collection) and all(isinstance(name, str) for name in reviewed)
         if not (names or isinstance(reviewed, bool)):
             raise InputError("review_tools must be True, False or the names of tools.")
+        if reviewed:  # Tuning measures answers, and must not switch off the critic or the rounds that guard tools.
+            options["tuned"] = False
         self._pipeline = create_pipeline(models, bank, None, **options)
         self._rules = ToolRules(reviewed, max_repeats)
 

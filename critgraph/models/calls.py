@@ -76,6 +76,7 @@ class Call:
         visible: Whether the reply's tokens go to the graph's message stream.
         scored: Whether to ask for the reply's confidence, where the server can give it.
         optional: Whether to raise `PausedError` at once if the model's server has lately been down.
+            Unless it is False, `Turn.consult` sets it.
     """
 
     stage: str
@@ -86,7 +87,7 @@ class Call:
     visible: bool = False
     max_tokens: int | None = None
     scored: bool = False
-    optional: bool = False
+    optional: bool | None = None
 
     @property
     def extras(self) -> set[str]:

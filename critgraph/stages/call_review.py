@@ -40,7 +40,7 @@ def objection(pipeline: Pipeline, turn: Turn, calls: str, tools: str, lessons: S
     """
     notes = paragraphs(*(note(lesson, pipeline.layout) for lesson in lessons))
     fields = {"tools": tools, "notes": notes, "steps": turn.steps, "calls": calls, **turn.context(pipeline)}
-    call = Call("critic", pipeline.models["critic"], CALL_CRITIC.render(pipeline.prompts, **fields))
+    call = Call("critic", pipeline.models["critic"], CALL_CRITIC.render(pipeline.prompts, **fields), optional=False)
     text, verdict = yield from vote(turn, call, pipeline.votes)
     if verdict not in {"correct", "incorrect"} and (spent := OverBudget.among(turn.warnings, "critic")):
         raise spent

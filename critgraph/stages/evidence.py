@@ -35,7 +35,7 @@ def add_attempt(pipeline: Pipeline, turn: Turn, stage: Stage, reply: Reply, revi
     if reply.text.startswith("<lesson>") and turn.lessons and stage != "trial" and not reply.truncated:
         turn.warn(f"{describe(stage, pipeline.models[stage])} imitated its lessons instead of answering.")
         attempt["failure"] = "That is another note, not an answer. Reply to the request itself."
-    elif (defect := _defect(reply)) and not (reply.truncated and pipeline.task.whole(reply.text)):
+    elif (defect := reply.defect) and not (reply.truncated and pipeline.task.whole(reply.text)):
         turn.warn(f"{describe(stage, pipeline.models[stage])} {defect}")
         attempt["failure"] = "The answer was cut off before its end." if reply.truncated else "The answer is empty."
     else:
@@ -91,8 +91,16 @@ def disputed(turn: Turn) -> bool:
     )
 
 
-def revisable(turn: Turn) -> bool:
+def unsure(pipeline: Pipeline, turn: Turn) -> bool:
+    """Whether the draft wants a witness. With no confidence to go by, it does only if every draft does."""
+    least, confidence = pipeline.min_confidence or 0, own_attempts(turn)[0]["confidence"]
+    return least == 1 or (confidence is not None and confidence < least)
+
+
+def revisable(pipeline: Pipeline, turn: Turn) -> bool:
     """Whether feedback on the latest attempt can be acted on. A refiner that gave an answer back would do so again."""
+    if pipeline.method == "auto" and not pipeline.revise:
+        return False
     last = own_attempts(turn)[-1]
     stuck = any(
         attempt["revises"] is not None
@@ -123,13 +131,3 @@ def _witnessed(attempts: list[Attempt], index: int) -> bool:
         and origin(other) != origin(index)
         for other, attempt in enumerate(attempts)
     )
-
-
-def _defect(reply: Reply) -> str | None:
-    if reply.truncated:
-        spent = " while still reasoning" if reply.reasoning and not reply.text else ""
-        return f"reached its output limit{spent}. Raise max_tokens."
-    if not reply.text:
-        cause = " but reasoning. Check the server's reasoning parser" if reply.reasoning else ""
-        return f"returned nothing{cause}."
-    return None

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from critgraph.stages.evidence import disputed, own_attempts, revisable
+from critgraph.stages.evidence import disputed, own_attempts, revisable, unsure
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.turn import Turn
 
@@ -22,11 +22,11 @@ def next_move(pipeline: Pipeline, turn: Turn) -> Move:
     has_critic = ctrl or pipeline.models.critic is not None
     if last["check"] == "failed":
         # No verdict can save it, so a critique is worth a call only as advice for a revision.
-        wants_critique = can_revise and revisable(turn)
+        wants_critique = can_revise and revisable(pipeline, turn)
     else:
         # While the draft stands, one approval of a rival would not be enough to replace it.
         wants_critique = ctrl or last is draft or draft["outcome"] == "rejected"
     if has_critic and wants_critique and last["verdict"] is None:
         return "critique"
-    in_doubt = last["outcome"] == "rejected" or (last["verdict"] == "unreadable" if ctrl else disputed(turn))
-    return "refine" if in_doubt and can_revise else "finish"
+    in_doubt = last["verdict"] == "unreadable" if ctrl else disputed(turn) or unsure(pipeline, turn)
+    return "refine" if can_revise and (last["outcome"] == "rejected" or in_doubt) else "finish"

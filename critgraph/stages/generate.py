@@ -31,7 +31,8 @@ def generate(pipeline: Pipeline, turn: Turn, sample: int = 0) -> Step[None]:
     agent = isinstance(model, AgentModel)
     visible = not (pipeline.may_revise or agent)
     while True:
-        call = Call("generator", model, draft_prompt(pipeline, turn, agent=agent), sample, visible=visible)
+        prompt = draft_prompt(pipeline, turn, agent=agent)
+        call = Call("generator", model, prompt, sample, visible=visible, scored=pipeline.scores)
         try:
             reply = yield from ask(call, turn.usage, shorten=not turn.lessons)
             break

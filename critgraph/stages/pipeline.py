@@ -6,11 +6,13 @@ from inspect import signature
 from typing import Literal, TypedDict, Unpack, get_args
 
 from critgraph.bank import CritBank
+from critgraph.bank.tuning import Tuning
 from critgraph.budget import Budget
 from critgraph.context import Scope, asked_models, current_scope
 from critgraph.errors import InputError
 from critgraph.models.agents import AgentModel
 from critgraph.models.assignment import Generator, Models
+from critgraph.models.faults import model_name
 from critgraph.models.prompting import Replacement, checked_prompts
 from critgraph.redaction import Redact
 from critgraph.stages.answering import Layout
@@ -70,7 +72,12 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Pipeline:
-    """Checked `Options`, with the models and the bank. Stages get the one that `for_this_call` makes."""
+    """Checked `Options`, with the models and the bank. Stages get the one that `for_this_call` makes.
+
+    Attributes:
+        given: The names of the options that the caller set, which no tuning changes.
+        tuning: The one of `tunings` that holds for this call.
+    """
 
     models: Models
     bank: CritBank | None
@@ -80,6 +87,8 @@ class Pipeline:
     rounds: int
     check: Check | None
     votes: int | None
+    revise: bool
+    min_confidence: float | None
     budget: Budget
     scoped_by: Scope
     prompts: Mapping[str, Replacement]
@@ -89,7 +98,11 @@ class Pipeline:
     source_models: Collection[str] | None
     save_fixes: bool | Literal["shared"]
     redact: Redact | None
+    given: Collection[str]
+    tunings: Mapping[tuple[str, str, str | None], Tuning]
     scope: str | None = None
+    tuning: Tuning | None = None
+    may_predict: bool = True
 
     def for_this_call(self, tests: object = None) -> "Pipeline":
         """With the question's tests, and the scope and the models that the runtime context names."""
@@ -102,7 +115,34 @@ class Pipeline:
             if stage in swaps and not runs:
                 raise InputError(f"No {stage} is run here, so there is none to swap.")
         task = self.task.with_tests(tests) if tests else self.task
-        return replace(self, task=task, scope=current_scope(self.scoped_by), models=self.models.replacing(**swaps))
+        called = replace(self, task=task, scope=current_scope(self.scoped_by), models=self.models.replacing(**swaps))
+        return called._tuned() if self.tunings else called
+
+    def untuned(self) -> Tuning:
+        """A tuning for this pipeline that changes nothing."""
+        stages = ("trial", "predictor", "critic", "refiner")
+        evidence = {stage: model_name(model) for stage in stages if (model := getattr(self.models, stage))}
+        return Tuning(
+            generator=model_name(self.models["generator"]),
+            task=type(self.task).__name__,
+            scope=self.scope,
+            evidence=evidence | ({"check": "user"} if self.check else {}),
+        )
+
+    def _tuned(self) -> "Pipeline":
+        if self.models.generator is None:
+            return self
+        own = self.untuned()
+        if not (tuning := self.tunings.get(own.key) or self.tunings.get((own.generator, own.task, None))):
+            return self
+        # What was found of one critic, or with no check, says nothing of another.
+        alike = tuning.evidence == own.evidence
+        dropped = tuning.dropped if alike else ()
+        options = tuning.showing | (tuning.reviewing if alike else {})
+        # With no lesson worth showing, `k` is kept for those that were learnt since.
+        unset = {name: value for name, value in options.items() if name not in self.given and (name, value) != ("k", 0)}
+        models = self.models.replacing(**dict.fromkeys(dropped))
+        return replace(self, tuning=tuning, models=models, may_predict="predictor" not in dropped, **unset)
 
     @property
     def decisive(self) -> bool:
@@ -112,9 +152,14 @@ class Pipeline:
     @property
     def may_revise(self) -> bool:
         """Whether anything could replace the draft. If not, its tokens are safe to stream."""
-        evidence = self.check or self.models.critic or self.models.trial or self.task.has_check
+        evidence = self.check or self.models.critic or self.models.trial or self.task.has_check or self.min_confidence
         wanted = self.method == "ctrl" or (self.method == "auto" and bool(evidence))
         return wanted and self.rounds > 0 and self.models.get("refiner") is not None
+
+    @property
+    def scores(self) -> bool:
+        """Whether answers are asked for with their confidence."""
+        return self.method == "auto" and self.min_confidence is not None
 
     @property
     def retrieves(self) -> bool:
@@ -122,7 +167,7 @@ class Pipeline:
 
     @property
     def predicts(self) -> bool:
-        foreseeing = bool(self.models.trial or self.models.predictor)
+        foreseeing = self.may_predict and bool(self.models.trial or self.models.predictor)
         return self.retrieves and (self.method == "dynamic" or (self.method == "auto" and foreseeing))
 
     @property
@@ -150,6 +195,8 @@ def create_pipeline(
         rounds=2 if rounds is None else rounds,
         check=options.get("check"),
         votes=1 if votes is None and method == "ctrl" else votes,
+        revise=options.get("revise") is not False,
+        min_confidence=options.get("min_confidence"),
         budget=options.get("budget") or Budget(),
         scoped_by=options.get("scope"),
         prompts=checked_prompts(options.get("prompts")),
@@ -159,9 +206,14 @@ def create_pipeline(
         source_models=[sources] if isinstance(sources, str) else sources,
         save_fixes=options.get("save_fixes") or False,
         redact=options.get("redact"),
+        given={name for name, value in options.items() if value is not None},
+        tunings={},
     )
+    of_type(bool | None, "True or False", revise=options.get("revise"), tuned=options.get("tuned"))
     _check(pipeline)
-    return pipeline
+    if bank is None or method != "auto" or options.get("tuned") is False:
+        return pipeline
+    return replace(pipeline, tunings={tuning.key: tuning for tuning in bank.tunings()})
 
 
 def takes(count: int, function: object, must_be: str) -> None:
@@ -191,6 +243,8 @@ def _check(pipeline: Pipeline) -> None:
         at_least(1, votes=pipeline.votes)
     if pipeline.votes == 1 and pipeline.method == "auto":
         raise InputError("auto needs votes of at least 2, or none, so that one poor critique cannot spoil an answer.")
+    if (least := pipeline.min_confidence) is not None and not (isinstance(least, int | float) and 0 <= least <= 1):
+        raise InputError(f"min_confidence must be a number from 0 to 1, not {least!r}.")
     takes(2, pipeline.check, "check must be a function of two arguments: the question and the answer.")
     takes(1, pipeline.redact, "redact must be a function from text to text.")
     if callable(pipeline.scoped_by):

@@ -43,7 +43,7 @@ def predict_from(pipeline: Pipeline, turn: Turn, attempt: str | None) -> Step[No
         # In the order of the alphabet, which new lessons do not change, so the server's cache stays warm.
         return {name: own.get(name) or default.get(name, "") for name in sorted(names)}
 
-    if not (modes := (yield from turn.read_bank(pipeline, offered))):
+    if not (pipeline.may_predict and (modes := (yield from turn.read_bank(pipeline, offered)))):
         return
     prompt = PREDICTOR.render(pipeline.prompts, modes=modes, attempt=attempt, **turn.context(pipeline))
     call = Call("predictor", pipeline.models["predictor"], prompt, pattern=mode_names.pattern(modes))

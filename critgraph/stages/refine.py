@@ -1,6 +1,8 @@
 """Another attempt: a revision where there is feedback to act on, and otherwise a fresh sample."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
@@ -30,14 +32,21 @@ REFINER = Prompt(
 
 def refine(pipeline: Pipeline, turn: Turn, make_call: Callable[..., Call] = Call) -> Step[None]:
     *before, last = own_attempts(turn)
-    prompt = draft_prompt(pipeline, turn)
     faulted = last["outcome"] == "rejected" or (pipeline.method == "ctrl" and last["critique"])
-    revising = faulted and revisable(turn)
-    if revising:
-        feedback = {"answer": last["answer"], "critique": last["critique"], "failure": last["failure"]}
-        prompt = REFINER.render(pipeline.prompts, messages=prompt, **feedback)
-    call = make_call("refiner", pipeline.models["refiner"], prompt, sample=0 if revising else len(before) + 1)
-    if reply := (yield from turn.consult(call)):
+    revising = faulted and revisable(pipeline, turn)
+
+    def call_with(lessons: list[dict[str, Any]]) -> Call:
+        prompt = draft_prompt(pipeline, replace(turn, lessons=lessons))
+        if revising:
+            feedback = {"answer": last["answer"], "critique": last["critique"], "failure": last["failure"]}
+            prompt = REFINER.render(pipeline.prompts, messages=prompt, **feedback)
+        sample = 0 if revising else len(before) + 1
+        return make_call("refiner", pipeline.models["refiner"], prompt, sample=sample, scored=pipeline.scores)
+
+    reply = yield from turn.consult(call := call_with(turn.lessons))
+    if turn.lessons and turn.overflowed(call):
+        reply = yield from turn.consult(call_with([]))
+    if reply:
         yield from add_attempt(pipeline, turn, "refiner", reply, len(turn.attempts) - 1 if revising else None)
     else:
         turn.refiner_failed = True

@@ -1,6 +1,7 @@
 """Fetching the lessons for a question, within a token budget."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from critgraph.bank import CritBank, Lesson
 from critgraph.models.prompting import estimate_tokens
@@ -9,6 +10,8 @@ from critgraph.stages.mode_names import MOST_MODES
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.turn import Turn
 from critgraph.steps import Step
+
+_SIFTED = 16
 
 
 def fit(lessons: Iterable[Lesson], tokens: int, layout: Layout) -> list[Lesson]:
@@ -26,6 +29,18 @@ def bank_profile(pipeline: Pipeline, turn: Turn) -> Step[dict[str, int] | None]:
     return turn.read_bank(pipeline, lambda bank: bank.profile(pipeline.scope, source_models=pipeline.source_models))
 
 
+def _alike(bank: CritBank, pipeline: Pipeline, turn: Turn) -> list[Lesson]:
+    """The lessons on like questions, then any that tuning pinned, which thereby open the prompt."""
+    search = partial(bank.search, turn.question, scope=pipeline.scope, modes=turn.modes, earlier=turn.earlier)
+    if not (tuning := pipeline.tuning):
+        return search(k=pipeline.k)
+    pinned = [] if "k" in pipeline.given else bank.visible(tuning.pinned, pipeline.scope)
+    if tuning.showing.get("k") == 0 and "k" not in pipeline.given:
+        since = [lesson for lesson in search(k=_SIFTED) if not tuning.covers(lesson)]
+        return since[: pipeline.k] + pinned
+    return search(k=pipeline.k, without=[lesson.id for lesson in pinned]) + pinned
+
+
 def retrieve(pipeline: Pipeline, turn: Turn) -> Step[None]:
     if pipeline.method != "auto" and not turn.modes:
         # CritICL-static, which is also what `dynamic` falls back on without a prediction.
@@ -37,7 +52,7 @@ def retrieve(pipeline: Pipeline, turn: Turn) -> Step[None]:
     def choose(bank: CritBank) -> list[Lesson]:
         if pipeline.method != "auto":
             return bank.select(turn.modes, pipeline.k, pipeline.scope, source_models=pipeline.source_models)
-        return bank.search(turn.question, pipeline.k, pipeline.scope, modes=turn.modes, earlier=turn.earlier)
+        return _alike(bank, pipeline, turn)
 
     chosen = (yield from turn.read_bank(pipeline, choose)) or []
     turn.lessons = [lesson.to_json() for lesson in fit(chosen, pipeline.lesson_tokens, pipeline.layout)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from typing_extensions import TypedDict
@@ -64,7 +64,6 @@ class Turn:
     budget_left: dict[str, float] = field(default_factory=dict)
     asked: str | None = None
     """The question, where a summary may have taken its place in `messages`."""
-    heeds_pauses: ClassVar[bool] = True
 
     @property
     def conversation(self) -> Conversation:
@@ -122,10 +121,10 @@ class Turn:
         if (model := identity(call.model)) in self.models_down:
             self.warn(f"{describe(call.stage, call.model)} was skipped, because it had just failed.")
             return None
-        if self.models_down and _request(call) in self.models_down:
+        if self.overflowed(call):
             return None
         try:
-            reply = yield from self.afford(ask(replace(call, optional=self.heeds_pauses), self.usage))
+            reply = yield from self.afford(ask(replace(call, optional=call.optional is not False), self.usage))
         except StageError as error:
             self.warn(str(error))
             if not isinstance(error, OverBudget):
@@ -136,6 +135,10 @@ class Turn:
         if not reply.text:
             self.warn(f"{describe(call.stage, call.model)} {reply.defect}")
         return reply
+
+    def overflowed(self, call: Call) -> bool:
+        """Whether this prompt has proved too long for its model."""
+        return bool(self.models_down) and _request(call) in self.models_down
 
     def read_bank(self, pipeline: Pipeline, read: Callable[[CritBank], T]) -> Step[T | None]:
         """Read from the bank, if there is one and it answers."""

@@ -1,0 +1,1 @@
+"""Measuring on labelled questions how `auto` should answer, and storing the choice in the bank."""

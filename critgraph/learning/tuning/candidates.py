@@ -1,0 +1,63 @@
+"""The settings that are worth trying, the default first, and how to say what one is."""
+
+from collections.abc import Sequence
+from statistics import quantiles
+
+from critgraph.bank.tuning import Tuning
+from critgraph.learning.tuning.trials import Candidate
+from critgraph.stages.pipeline import Pipeline
+
+HELPERS = ("trial", "predictor", "critic")
+# A confidence of 0 gates nothing. It has every call scored, so that all candidates share their drafts.
+SCORED = {"min_confidence": 0.0}
+DRAFT_ONLY = SCORED | {"rounds": 0}
+
+
+def layouts(usual: Candidate, common: tuple[str, ...]) -> list[Candidate]:
+    """How much of a lesson to show, and whether the commonest lessons do for every question."""
+    fixed = usual.changed(showing={"layout": "corrections", "k": 0}, pinned=common)
+    others = [usual.changed(showing={"layout": layout}) for layout in ("corrections", "full")]
+    return [usual, *others, *[fixed] * bool(common)]
+
+
+def amounts(best: Candidate, common: tuple[str, ...]) -> list[Candidate]:
+    """More and fewer lessons on like questions, with and without the commonest before them."""
+    mixes = [(1, common), (3, common)] if best.tuning.pinned else [(1, ()), (6, ()), (3, common)]
+    return [best, *(best.changed(showing=best.tuning.showing | {"k": k}, pinned=pinned) for k, pinned in mixes)]
+
+
+def gates(best: Candidate, pipeline: Pipeline, decisive: bool, confidences: Sequence[float]) -> list[Candidate]:
+    """Which stages to run, and when to make how many more attempts. Most of these share their calls."""
+    reviews: list[dict[str, object]] = [{}, {"revise": False}, {"rounds": 4}, {"revise": False, "rounds": 4}]
+    if decisive:
+        reviews.append({"revise": False, "rounds": 8})
+    else:
+        floors = [*(quantiles(confidences) if len(confidences) > 1 else []), 1.0]
+        reviews += [
+            {"revise": False, "rounds": rounds, "min_confidence": min(1.0, round(floor, 4))}
+            for floor in floors
+            for rounds in (2, 4)
+        ]
+    models = pipeline.models
+    present = {"trial": models.trial, "predictor": pipeline.predicts, "critic": models.critic}
+    spared = [(), ("predictor",), ("trial", "predictor"), ("critic",), ("predictor", "critic")]
+    staffed = [tuple(stage for stage in dropped if present[stage]) for dropped in spared]
+    alone = tuple(stage for stage in HELPERS if present[stage])
+    return [
+        *(best.changed(reviewing=SCORED, dropped=dropped) for dropped in staffed),
+        *(best.changed(reviewing=SCORED | review, dropped=alone) for review in reviews),
+    ]
+
+
+def as_stored(candidate: Candidate) -> Tuning:
+    reviewing = {
+        name: value for name, value in candidate.tuning.reviewing.items() if (name, value) not in SCORED.items()
+    }
+    return candidate.tuning.model_copy(update={"reviewing": reviewing})
+
+
+def described(tuning: Tuning) -> str:
+    parts = [f"{name}={value}" for name, value in (tuning.showing | tuning.reviewing).items()]
+    parts += [f"{len(tuning.pinned)} pinned lessons"] * bool(tuning.pinned)
+    parts += [f"no {stage}" for stage in tuning.dropped if stage in tuning.evidence]
+    return ", ".join(parts) or "the defaults"
