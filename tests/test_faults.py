@@ -158,6 +158,15 @@ def test_no_vote_and_no_budget_sends_an_overflowing_request_twice(server, option
     assert len(out["warnings"]) == 1 and len({body["max_tokens"] for body in fake.bodies}) == len(fake.bodies) > 1
 
 
+def test_a_revision_that_overflows_is_asked_for_without_lessons(server, bank):
+    fake = server(lambda body: OVERFLOW if "Worked example" in str(body) else "Three.")
+    models = Models(ScriptedModel("Two."), refiner=endpoint("m", fake.url))
+    out = create_graph(models, bank=bank, check=lambda _, text: "Three" in text).invoke(
+        {"question": "How many apples are left?"}
+    )
+    assert (out["answer"], len(out["lessons"]), len(out["warnings"])) == ("Three.", 2, 1)
+
+
 @pytest.fixture
 def picky(server):
     """A model that is always wrong, and fails on some questions."""

@@ -7,8 +7,9 @@ from test_evaluate import asked, doubles, rows
 
 from critgraph import CritBank
 from critgraph.errors import InputError, StageError
+from critgraph.learning import folds as folds_module
+from critgraph.learning.folds import split
 from critgraph.learning.guessing import guess_task
-from critgraph.learning.tryout import split
 from critgraph.models.finding import find_models
 from critgraph.questions import Question
 
@@ -69,6 +70,26 @@ def test_try_keeps_an_edited_config_and_never_delivers_a_stale_bank(cli, server,
     assert bank_after([1, 4], "--fresh") == ("bank-3", [1, 4])
     assert bank_after([1, 4], "--system-prompt", "Be brief.") == ("bank-4", [1, 4])
     assert bank_after([1, 4]) == ("bank-3", [1, 4])
+
+
+def test_try_tunes_each_half_on_the_other_and_delivers_the_choice(cli, server, tmp_path, monkeypatch):
+    def distracted(body):
+        return "\\boxed{0}" if "<pitfall>" in str(body) else learner(body)
+
+    seen, measure = [], folds_module.measure
+
+    def watched(examiner, plan, calls):
+        seen.append({item.question for item in [*plan.questions, *examiner.setup.bank]})
+        return measure(examiner, plan, calls)
+
+    monkeypatch.setattr(folds_module, "measure", watched)
+    command = ("try", *labelled(tmp_path / "d.csv", range(1, 21)), "--url", server(distracted).url, "--json")
+    assert [arm["accuracy"]["count"] for arm in json.loads(cli(*command)[1])["arms"]] == [0, 0]
+    found = json.loads(cli(*command, "--tune-calls", "200")[1])
+    assert [arm["accuracy"]["count"] for arm in found["arms"]] == [0, 20]
+    folds, _ = split([Question(*pair) for pair in doubles(range(1, 21))])
+    assert seen == [{item.question for fold in half for item in fold} for half in (folds[2:], folds[:2])]
+    assert cli("ask", "What is the double of 40?", "--config", found["config"])[1] == "\\boxed{80}\n"
 
 
 def test_try_asks_at_a_terminal_before_it_builds(cli, server, tmp_path, monkeypatch):

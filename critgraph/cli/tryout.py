@@ -35,6 +35,9 @@ def tryout(
     ] = None,
     database: Annotated[Path | None, Option(help="The SQLite file, where the answers are queries.")] = None,
     arm: Annotated[list[str] | None, Option(help="A further arm, such as nearest-few-shot@3. Repeatable.")] = None,
+    tune_calls: Annotated[
+        int | None, Option(help="Calls to spend on tuning, or 0. Default: from 50 rows, four a row, up to 1000.")
+    ] = None,
     max_tokens: Annotated[int | None, Option(help="The limit on each reply. Default: 2048.")] = None,
     timeout: Annotated[float | None, Option(help="Seconds to wait for a reply. Default: 300.")] = None,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before the long part.")] = False,
@@ -74,6 +77,7 @@ def tryout(
         weak=(small or large).endpoint("weak"),
         folder=out,
         more_arms=arm or [],
+        tune_calls=tune_calls,
         on_preview=lambda preview: _preview(preview, ask=not yes and sys.stdin.isatty()),
         limit=limit,
         out=out,

@@ -1,7 +1,6 @@
 """Before and after on one labelled file: splitting it, building a bank, and testing on what the bank has not seen."""
 
-import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, replace
 from itertools import count, takewhile
 from pathlib import Path
@@ -11,22 +10,20 @@ from typing import Unpack
 from langchain_core.language_models import BaseChatModel
 
 from critgraph.bank import CritBank
-from critgraph.bank.index import memory_client
 from critgraph.errors import InputError
-from critgraph.evaluation.answers import Arm
-from critgraph.evaluation.arms import Setup
 from critgraph.evaluation.plan import Plan, Settings
 from critgraph.evaluation.results import Evaluation, Row
 from critgraph.learning.build import build_bank
+from critgraph.learning.folds import by_fold, split, tune_apart, without
 from critgraph.learning.runner import BuildReport
+from critgraph.learning.tuning.run import CALLS, FEWEST_CALLS
 from critgraph.models.assignment import Models
 from critgraph.models.keys import digest, model_key
-from critgraph.questions import Question, Questions, wording
+from critgraph.questions import Question, Questions
+from critgraph.validation import at_least
 
 BEFORE, AFTER = "before", "after"
-FOLDS = 5
-FEWEST_TO_HOLD_OUT = 600
-HELD_OUT = 300
+FEWEST_TO_TUNE = 50
 _SOURCES = "sources.txt"
 
 
@@ -47,6 +44,7 @@ def try_out(
     weak: BaseChatModel,
     folder: Path,
     more_arms: Sequence[str] = (),
+    tune_calls: int | None = None,
     on_preview: Callable[[Preview], None] = lambda preview: None,
     **settings: Unpack[Settings],
 ) -> tuple[Evaluation, Path]:
@@ -54,6 +52,10 @@ def try_out(
     whole = Plan.of(questions, settings)
     folds, train = split(whole.questions)
     plan = replace(whole, questions=[question for fold in folds for question in fold])
+    if tune_calls is None:
+        tune_calls = min(CALLS, 4 * len(train)) if len(train) >= FEWEST_TO_TUNE else 0
+    if tune_calls:
+        at_least(2 * FEWEST_CALLS, tune_calls=tune_calls)
     setup = plan.setup(models)
     for spec in more_arms:
         setup.check(spec)
@@ -65,7 +67,8 @@ def try_out(
         before = setup.arm("zero-shot")
         rows = [marked.row for marked in bench.marks("First rows", before, plan.questions[:concurrency])]
         method = _method(folds, train)
-        on_preview(_preview(rows, method, len(plan.questions) * (2 + len(more_arms)), len(train), concurrency))
+        answers = len(plan.questions) * (2 + len(more_arms)) + tune_calls
+        on_preview(_preview(rows, method, answers, len(train), concurrency))
         bench.run({BEFORE: before})
         built = build_bank(
             kept,
@@ -80,16 +83,19 @@ def try_out(
             concurrency=concurrency,
             progress=settings.get("progress", True),
         )
-        setups = [_without(fold, setup, train) for fold in folds]
+        setups, notes = [without(fold, setup, train) for fold in folds], [method, _built(built)]
+        if tune_calls:
+            tuned = tune_apart(bench.examiner, plan, folds, setups, train, tune_calls)
+            notes.append(f"Tuning saw none of the questions that it is tested on. {tuned.summary()}")
         for name, spec in ({AFTER: "auto"} | {spec: spec for spec in more_arms}).items():
             try:
-                arm = _by_fold(spec, folds, setups)
+                arm = by_fold(spec, folds, setups)
             except InputError as error:  # A model that makes no mistakes leaves no lessons.
                 bench.notes.append(f"{error} It was left out.")
             else:
                 bench.run({name: arm})
         found = bench.figures(plan.title, plan.costs)
-        return plan.finish(bench, replace(found, notes=[method, _built(built), *found.notes])), place
+        return plan.finish(bench, replace(found, notes=[*notes, *found.notes])), place
 
 
 def _bank_for(folder: Path, made_by: str, questions: Sequence[Question], *, fresh: bool) -> Path:
@@ -106,41 +112,6 @@ def _bank_for(folder: Path, made_by: str, questions: Sequence[Question], *, fres
     except OSError as error:
         raise InputError(f"Cannot write to {place}: {error.strerror}.") from None
     return place
-
-
-def split(questions: Sequence[Question]) -> tuple[list[list[Question]], list[Question]]:
-    """The sets to test on, and the questions to learn from. Rows that ask the same stay together."""
-    groups: dict[str, list[Question]] = {}
-    for question in questions:
-        groups.setdefault(wording(question.question), []).append(question)
-    if len(groups) < 2:
-        raise InputError("At least two different questions are needed: one to learn from, and one to test on.")
-    mixed = [groups[key] for key in sorted(groups, key=digest)]
-    if len(mixed) >= FEWEST_TO_HOLD_OUT:
-        return [_joined(mixed[:HELD_OUT])], _joined(mixed[HELD_OUT:])
-    return [_joined(mixed[first::FOLDS]) for first in range(min(FOLDS, len(mixed)))], list(questions)
-
-
-def _joined(groups: Sequence[list[Question]]) -> list[Question]:
-    return [question for group in groups for question in group]
-
-
-def _without(fold: Sequence[Question], setup: Setup, train: Sequence[Question]) -> Setup:
-    """With the lessons and the examples of the other questions. A lesson depends on its own question alone."""
-    assert setup.bank is not None
-    tested = {wording(question.question) for question in fold}
-    others = [question for question in train if wording(question.question) not in tested]
-    allowed = {wording(question.question) for question in others}
-    bank = CritBank(uuid.uuid4().hex, client=memory_client())
-    bank.add_many(lesson for lesson in setup.bank if wording(lesson.question) in allowed)
-    bank.describe_modes(setup.bank.described_modes())
-    return replace(setup, bank=bank, train=lambda: others)
-
-
-def _by_fold(spec: str, folds: Sequence[Sequence[Question]], setups: Sequence[Setup]) -> Arm:
-    made = zip(folds, (setup.arm(spec) for setup in setups), strict=True)
-    arms: Mapping[str, Arm] = {question.question: arm for fold, arm in made for question in fold}
-    return lambda asked: arms[asked.question](asked)
 
 
 def _method(folds: Sequence[Sequence[Question]], train: Sequence[Question]) -> str:
