@@ -35,7 +35,7 @@ def current_scope(scope: Scope) -> str | None:
 
 def setting(name: str) -> Any:
     """A value of the run's `configurable`, such as `thread_id`."""
-    return ensure_config()["configurable"].get(name)
+    return (var_child_runnable_config.get() or {}).get("configurable", {}).get(name)
 
 
 def asked_models() -> Mapping[Any, object]:

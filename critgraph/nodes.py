@@ -1,16 +1,19 @@
 """The stages as LangGraph nodes."""
 
 from collections.abc import Callable, Mapping
-from copy import deepcopy
+from copy import copy
 from dataclasses import fields
+from inspect import isgenerator
 from typing import Annotated, Any, Unpack
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage
-from langchain_core.runnables import RunnableLambda
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import ensure_config
 from langgraph.graph.message import add_messages
 from typing_extensions import TypedDict
 
 from critgraph.bank import CritBank
+from critgraph.context import within
 from critgraph.conversation import Conversation
 from critgraph.errors import InputError
 from critgraph.models.assignment import Generator, Models
@@ -37,6 +40,25 @@ class NodeState(TypedDict, total=False):
     critgraph: dict[str, Any]
 
 
+class _Node(Runnable[Any, Any]):
+    """A quick function of the state, or a step.
+
+    LangGraph traces each node already. A `RunnableLambda` would do so again, at as much cost as all our own work.
+    """
+
+    def __init__(self, name: str, function: Callable[[Any], Any]) -> None:
+        self.name = self.__name__ = name  # By the second, add_sequence names it.
+        self._function = function
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> Any:
+        with within(config or ensure_config()):
+            return run(done) if isgenerator(done := self._function(input)) else done
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> Any:
+        with within(config or ensure_config()):
+            return await arun(done) if isgenerator(done := self._function(input)) else done
+
+
 class Nodes:
     """The stages for a `StateGraph` of your own, each sync and async.
 
@@ -55,28 +77,28 @@ class Nodes:
         **options: Unpack[Options],
     ) -> None:
         self.pipeline, self._key = create_pipeline(models, bank, system_prompt, **options), key
-        self.prepare = _instant("prepare", self._prepare)
+        self.prepare = _Node("prepare", self._prepare)
         self.trial = self._stage(trial)
         self.predict_modes = self._stage(predict_modes)
         self.retrieve = self._stage(retrieve)
         self.generate = self._stage(generate)
         self.critique = self._stage(critique)
         self.refine = self._stage(refine)
-        self.finish = _slow("finish", self._finish)
-        self.next_move = _instant("next_move", self._next_move)
+        self.finish = _Node("finish", self._finish)
+        self.next_move = _Node("next_move", self._next_move)
 
     def messages(self, state: Any) -> list[BaseMessage]:
         """The state's messages with the retrieved lessons in them, for a model node of your own."""
         turn = self._turn(state)
         return draft_prompt(self._for(turn), turn, agent=True)
 
-    def _stage(self, node: Node) -> RunnableLambda[Any, Update]:
+    def _stage(self, node: Node) -> Runnable[Any, Update]:
         def step(state: Any) -> Step[Update]:
             turn = self._turn(state)
             yield from perform(node, self._for(turn), turn)
             return self._update(state, turn)
 
-        return _slow(node.__name__, step)
+        return _Node(node.__name__, step)
 
     def _prepare(self, state: Any) -> Update:
         """Take the question, and clear what a checkpointer kept of the last turn."""
@@ -92,7 +114,8 @@ class Nodes:
         Conversation.of(spoken if question is None else [HumanMessage(question)]).check_size()
         # As a dict, because a message object would be echoed into the message stream.
         new = [] if question is None or (asked and asked.text == question) else [{"role": "user", "content": question}]
-        cleared = {key: getattr(Turn([]), key) for key in TURN_KEYS} | {"answer": "", "value": None}
+        blank = Turn([])
+        cleared = {key: getattr(blank, key) for key in TURN_KEYS} | {"answer": "", "value": None}
         cleared |= {"outcome": "unverified", "visible_tests": tests, "budget_left": self.pipeline.budget.caps()}
         return cleared | {"messages": new} if self._key is None else {self._key: cleared}
 
@@ -120,7 +143,9 @@ class Nodes:
 
     def _turn(self, state: Any) -> Turn:
         own = self._own(state)
-        return Turn(_get(state, "messages"), **{key: deepcopy(own[key]) for key in TURN_KEYS})
+        # A stage changes these lists and dicts, and the attempts, but nothing deeper.
+        parts = {key: copy(own[key]) for key in TURN_KEYS} | {"attempts": list(map(copy, own["attempts"]))}
+        return Turn(_get(state, "messages"), **parts)
 
     def _update(self, state: Any, turn: Turn, **more: object) -> Update:
         own = self._own(state)
@@ -130,25 +155,3 @@ class Nodes:
 
 def _get(state: Any, key: str) -> Any:
     return state.get(key) if isinstance(state, Mapping) else getattr(state, key, None)
-
-
-def _slow(name: str, step: Callable[[Any], Step[Update]]) -> RunnableLambda[Any, Update]:
-    async def run_async(state: Any) -> Update:
-        return await arun(step(state))
-
-    return _node(name, lambda state: run(step(state)), run_async)
-
-
-def _instant(name: str, function: Callable[[Any], Any]) -> RunnableLambda[Any, Any]:
-    """A quick function as a node that needs no thread under `ainvoke`."""
-
-    async def run_async(state: Any) -> Any:
-        return function(state)
-
-    return _node(name, function, run_async)
-
-
-def _node(name: str, sync: Callable[[Any], Any], asynchronous: Callable[[Any], Any]) -> RunnableLambda[Any, Any]:
-    node = RunnableLambda(sync, asynchronous, name)
-    vars(node)["__name__"] = name  # By which add_sequence names it.
-    return node

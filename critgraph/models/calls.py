@@ -166,6 +166,7 @@ class Call:
         config = stage_config(self.stage, self.visible)
         config["run_name"] = self.stage
         messages = [_defused(message) for message in self.messages]
+        changes = {name: value for name, value in changes.items() if getattr(model, name, None) != value}
         return model.model_copy(update=changes) if changes else model, messages, config, options
 
     def _sampling(self) -> dict[str, Any]:

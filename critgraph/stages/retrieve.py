@@ -42,17 +42,15 @@ def _alike(bank: CritBank, pipeline: Pipeline, turn: Turn) -> list[Lesson]:
 
 
 def retrieve(pipeline: Pipeline, turn: Turn) -> Step[None]:
-    if pipeline.method != "auto" and not turn.modes:
-        # CritICL-static, which is also what `dynamic` falls back on without a prediction.
-        profile = yield from bank_profile(pipeline, turn)
-        turn.modes = list(profile or {})[:MOST_MODES]
-        if profile == {} and pipeline.source_models:
-            turn.warn(f"No lesson with modes comes from {', '.join(pipeline.source_models)}.")
-
     def choose(bank: CritBank) -> list[Lesson]:
-        if pipeline.method != "auto":
-            return bank.select(turn.modes, pipeline.k, pipeline.scope, source_models=pipeline.source_models)
-        return _alike(bank, pipeline, turn)
+        if pipeline.method == "auto":
+            return _alike(bank, pipeline, turn)
+        if not turn.modes:
+            # CritICL-static, which is also what `dynamic` falls back on without a prediction.
+            turn.modes = list(bank.profile(pipeline.scope, source_models=pipeline.source_models))[:MOST_MODES]
+            if not turn.modes and pipeline.source_models:
+                turn.warn(f"No lesson with modes comes from {', '.join(pipeline.source_models)}.")
+        return bank.select(turn.modes, pipeline.k, pipeline.scope, source_models=pipeline.source_models)
 
     chosen = (yield from turn.read_bank(pipeline, choose)) or []
     turn.lessons = [lesson.to_json() for lesson in fit(chosen, pipeline.lesson_tokens, pipeline.layout)]
