@@ -1,36 +1,26 @@
 """What a bank does, in a folder and on a real Chroma server alike."""
 
 import json
-import subprocess
-import sys
-import time
+import random
 import uuid
-from pathlib import Path
 
 import httpx2
+import numpy as np
 import pytest
+from chroma_server import ChromaServer
 from langchain_core.embeddings import DeterministicFakeEmbedding
+from langchain_openai import OpenAIEmbeddings
 
 from critgraph import CritBank, Lesson
+from critgraph.bank import chroma
+from critgraph.bank.index import memory_client
 from critgraph.errors import BankError, InputError
-from critgraph.models.serving import free_ports
 
 
 @pytest.fixture(scope="module")
 def chroma_url(tmp_path_factory):
-    port = free_ports(1)[0]
-    command = [Path(sys.executable).with_name("chroma"), "run", "--path", tmp_path_factory.mktemp("chroma")]
-    with subprocess.Popen([*command, "--host", "127.0.0.1", "--port", str(port)], stdout=subprocess.DEVNULL) as server:
-        try:
-            for _ in range(600):
-                try:
-                    httpx2.get(f"http://127.0.0.1:{port}/api/v2/heartbeat")
-                    break
-                except httpx2.TransportError:
-                    time.sleep(0.1)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.terminate()
+    with ChromaServer(tmp_path_factory.mktemp("chroma")) as server:
+        yield server.url
 
 
 @pytest.fixture(params=["folder", "server"])
@@ -131,6 +121,45 @@ def test_a_small_scope_is_found_among_many_closer_strangers(bank):
     assert (bank.profile("small"), bank.profile("big"), bank.profile()) == ({"late": 1}, {}, {})
 
 
+def jumbled(count, **fields):
+    chance = random.Random(0)
+    questions = (" ".join(f"w{chance.randrange(60)}" for _ in range(8)) for _ in range(count))
+    return [Lesson(question=question, mistake="m", critique="c", **fields) for question in questions]
+
+
+def test_a_scope_of_any_size_gets_its_own_nearest(bank, monkeypatch):
+    monkeypatch.setattr(chroma, "_FEW", 10)
+    monkeypatch.setattr(chroma, "_MOST_IDS", 20)
+    bank.add_many(Lesson(question=f"w1 w2 n{n}", mistake="m", critique="c", scope="big") for n in range(300))
+    bank.min_similarity = -1
+    for size in (5, 15, 30):
+        own = bank.add_many(jumbled(size, scope=f"of {size}"))
+        best = bank.add("w1 w2 and more", "m", "c", scope=f"of {size}")
+        first, *rest = bank.search("w1 w2", k=size + 1, scope=f"of {size}")
+        assert first == best and {lesson.id for lesson in rest} == {lesson.id for lesson in own}
+
+
+@pytest.mark.parametrize("at_once", [15, 400])
+def test_a_much_repeated_question_hides_no_other(bank, at_once):
+    for first in range(0, 400, at_once):
+        bank.add_many(Lesson(question="w1 w2 w3", mistake=f"m{first + n}", critique="c") for n in range(at_once))
+    others = bank.add_many(jumbled(100))[::4]
+    assert [bank.search(lesson.question, k=1)[0] for lesson in others] == others
+    twins = bank._store.nearest(bank._embed(["w1 w2 w3"])["w1 w2 w3"], 64, None).values()
+    assert min(twins) == pytest.approx(1, abs=1e-3)
+
+
+def test_a_retired_lesson_is_kept_until_it_is_approved_again(bank):
+    first, second = bank.add("apples", "m", "c", ["a"]), bank.add("apples again", "m", "c")
+    assert bank.search("apples", without=[first.id]) == [second]
+    with pytest.raises(InputError, match="no lesson nope"):
+        bank.retire(second.id, "nope")
+    assert [lesson.status for lesson in bank.retire(first.id)] == ["pending"]
+    assert (len(bank), bank.search("apples"), bank.select(["a"])) == (2, [second], [])
+    bank.approve(first.id)
+    assert bank.search("apples") == [first, second]
+
+
 def test_pending_lessons_are_kept_but_never_shown(bank):
     bank.add("apples", "m", "unapproved", ["a"], status="pending")
     assert (len(bank), bank.search("apples"), bank.select(["a"]), bank.modes()) == (1, [], [], {})
@@ -183,6 +212,30 @@ def test_another_embedder_is_refused(bank, place, words):
     assert len(list(unnamed)) == 1
     with pytest.raises(BankError, match="all-MiniLM-L6-v2 gives different vectors"):
         unnamed.search("q")
+
+
+def test_openais_embedder_sends_text_to_another_server(tmp_path, words):
+    sent = []
+
+    def embeddings(request):
+        sent.extend(texts := json.loads(request.content)["input"])
+        return httpx2.Response(200, json={"data": [{"embedding": row} for row in words().embed_documents(texts)]})
+
+    client = httpx2.Client(transport=httpx2.MockTransport(embeddings))
+    embedder = OpenAIEmbeddings(model="m", base_url="http://127.0.0.1/v1", api_key="k", http_client=client)
+    bank = CritBank(tmp_path, embedder=embedder)
+    assert [bank.add("red apples", "m", "c")] == bank.search("apples")
+    assert sent[-2:] == ["red apples", "apples"] and embedder.check_embedding_ctx_length
+
+
+def test_more_rows_are_read_than_chroma_gives_at_once():
+    client, name, rows = memory_client(), uuid.uuid4().hex, 33_000
+    collection = chroma.open_collection(client, name, ef_construction=4, max_neighbors=4, sync_threshold=rows + 1)
+    for first in range(0, rows, 5000):
+        numbers = np.arange(first, min(first + 5000, rows))
+        collection.add(list(map(str, numbers)), np.column_stack([np.cos(numbers), np.sin(numbers)]))
+    assert len({id_ for page in chroma.pages(collection, ["metadatas"]) for id_ in page["ids"]}) == rows
+    client.delete_collection(name)
 
 
 def test_a_newer_format_is_refused(bank, place):

@@ -1,13 +1,22 @@
 """Using a Chroma collection in the same way for a folder's index and for a server."""
 
-from collections.abc import Iterator
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from critgraph.bank.catalogue import Card, Catalogue
-from critgraph.bank.store import Vector
+from critgraph.bank.store import Vector, VectorsOf
 
 _PAGE = 5000
 _FEW = 300
+_MOST_IDS = 2500
+_SPARE = 4
+_MOST_TWINS = 16
+_NUDGE = 1e-3
 
 
 def client_settings() -> Any:
@@ -17,10 +26,39 @@ def client_settings() -> Any:
     return Settings(_env_file=None, anonymized_telemetry=False)
 
 
-def open_collection(client: Any, name: str) -> Any:
+def open_collection(client: Any, name: str, **options: int) -> Any:
     """A cosine collection that never embeds anything itself."""
-    configuration = {"hnsw": {"space": "cosine", "ef_search": 128, "ef_construction": 200, "max_neighbors": 32}}
-    return client.get_or_create_collection(name, configuration=configuration, embedding_function=None)
+    hnsw = {"space": "cosine", "ef_search": 128, "ef_construction": 200, "max_neighbors": 32, **options}
+    return client.get_or_create_collection(name, configuration={"hnsw": hnsw}, embedding_function=None)
+
+
+class Twins:
+    """Nudges the vectors of a much-repeated question apart, for one write of `count` lessons.
+
+    Equal vectors link only to each other in Chroma's graph, and a search that enters them cannot leave.
+    """
+
+    def __init__(self, collection: Any, count: int) -> None:
+        # Looking for stored twins costs nearly as much as adding, so a large write counts only its own.
+        self._collection = collection if count <= _FEW else None
+        self._seen: Counter[int] = Counter()
+
+    def apart(self, vectors: Mapping[str, Vector]) -> list[Vector]:
+        stored = [0] * len(vectors)
+        if self._collection is not None:
+            found = self._collection.query(list(vectors.values()), n_results=_MOST_TWINS, include=["distances"])
+            stored = [sum(distance < _NUDGE**2 for distance in row) for row in found["distances"]]
+        spread = []
+        for (id_, vector), twins in zip(vectors.items(), stored, strict=True):
+            self._seen[key := hash(vector.tobytes())] += 1
+            crowded = twins + self._seen[key] > _MOST_TWINS
+            spread.append(vector + _NUDGE * noise(id_, len(vector)) if crowded else vector)
+        return spread
+
+
+def noise(id_: str, size: int) -> Vector:
+    """A direction that depends on nothing but the id."""
+    return np.random.default_rng(zlib.crc32(id_.encode())).standard_normal(size, np.float32) / np.float32(size**0.5)
 
 
 def pages(collection: Any, include: list[str]) -> Iterator[Any]:
@@ -36,9 +74,11 @@ def audience(card: Card) -> str:
     return "nobody" if card.status != "active" else _readers(card.scope)
 
 
-def query(collection: Any, catalogue: Catalogue, vector: Vector, count: int, scope: str | None) -> dict[str, float]:
+def query(
+    collection: Any, catalogue: Catalogue, vectors_of: VectorsOf, vector: Vector, count: int, scope: str | None
+) -> dict[str, float]:
     """The nearest lessons that `scope` may see, by id, with their cosine similarity."""
-    visible = catalogue.view(scope, None).cards
+    visible, total = catalogue.view(scope, None).cards, len(catalogue.cards)
 
     def find(wanted: int, **limit: Any) -> dict[str, float]:
         found = collection.query([vector], n_results=wanted, include=["distances"], **limit)
@@ -47,15 +87,19 @@ def query(collection: Any, catalogue: Catalogue, vector: Vector, count: int, sco
 
     if not visible:
         return {}
-    # A metadata filter costs Chroma a pass over the collection, so it is the last resort.
-    hits = find(count if len(visible) == len(catalogue.cards) else 4 * count)
-    if len(hits) >= min(count, len(visible)):
-        return dict(list(hits.items())[:count])
+    # A filter is slow, so it is left out wherever enough of the nearest are likely to be visible.
+    if total <= _FEW or len(visible) > min(total / _SPARE, _MOST_IDS):
+        hits = find(count if len(visible) == total else _SPARE * count)
+        if len(hits) >= min(count, len(visible)):
+            return dict(list(hits.items())[:count])
     if len(visible) <= _FEW:
-        # Among many near-identical questions, Chroma's graph can leave a lesson out of reach of any search.
-        few = collection.get(list(visible), include=["embeddings"])
-        scores = {id_: float(stored @ vector) for id_, stored in zip(few["ids"], few["embeddings"], strict=True)}
+        scores = {id_: float(stored @ vector) for id_, stored in vectors_of(visible).items()}
         return {id_: scores[id_] for id_ in sorted(scores, key=scores.__getitem__, reverse=True)[:count]}
+    if len(visible) <= _MOST_IDS:
+        from chromadb.errors import InternalError
+
+        with suppress(InternalError):  # One of them has just been removed.
+            return find(count, ids=list(visible))
     return find(count, where={"audience": {"$in": sorted({_readers(None), _readers(scope)})}})
 
 

@@ -13,12 +13,13 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from critgraph.bank.catalogue import Card, View
-from critgraph.bank.embedding import MiniLM, embedder_name
-from critgraph.bank.files import read_lessons
+from critgraph.bank.embedding import MiniLM, embedder_name, sending_text
+from critgraph.bank.files import read_import
 from critgraph.bank.folder import FolderStore
 from critgraph.bank.index import memory_client
 from critgraph.bank.lesson import Lesson
 from critgraph.bank.queries import queries, with_topic
+from critgraph.bank.replies import forget_replies, journal_path
 from critgraph.bank.selection import cover_modes, most_alike, shared_words
 from critgraph.bank.server import ServerStore
 from critgraph.bank.shapes import by_shape
@@ -26,7 +27,7 @@ from critgraph.bank.store import Store, Vector, batches
 from critgraph.bank.tuning import Tuning
 from critgraph.errors import BankError, CritGraphError, InputError
 from critgraph.models.usage import Spending, add_spending
-from critgraph.ready import STARTER, ready_file, ready_modes
+from critgraph.ready import STARTER
 from critgraph.validation import at_least, checked_scope, shown_url
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class CritBank:
         self.location = shown_url(place) if remote else place
         self.min_similarity = min_similarity
         self.folder: Path | None = None
-        self.embedder = embedder or MiniLM()
+        self.embedder = sending_text(embedder or MiniLM())
         self._embedder_checked = self._read_only = False
         starter = place.removeprefix(STARTER) if place.startswith(STARTER) else None
         self._store: Store
@@ -147,19 +148,17 @@ class CritBank:
         One bad row stops the import before anything is written. A row that states its own id, as
         exported rows do, replaces the stored lesson. `scope` goes to rows that have none.
         """
-        source = os.fspath(path)
-        name = source.removeprefix(STARTER) if source.startswith(STARTER) else None
-        file = Path(source) if name is None else ready_file("banks", name)
-        lessons, stated = read_lessons(file, checked_scope(scope))
+        lessons, stated, described = read_import(path, scope)
         written = self.add_many(lessons, replacing=stated)
-        if name:
-            self.describe_modes(ready_modes(name), scope=scope)
+        if described:
+            self.describe_modes(described, scope=scope)
         return written
 
     def remove(self, *ids: str) -> None:
-        """Delete lessons. If any id is unknown, none is deleted."""
+        """Delete lessons, and what a build has kept of them. If any id is unknown, none is deleted."""
         with self._writing():
             self._require(ids)
+            forget_replies(journal_path(self.folder, self.uid), ids)
             self._store.delete(ids)
 
     def get(self, id: str) -> Lesson:

@@ -3,7 +3,7 @@
 import os
 import threading
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
@@ -41,6 +41,13 @@ class MiniLM(Embeddings):
         return list(map(self.embed_query, texts))
 
 
+def sending_text(embedder: Embeddings) -> Embeddings:
+    """`OpenAIEmbeddings` sends OpenAI's token ids, which another server's model takes for other words."""
+    if getattr(embedder, "openai_api_base", None) and getattr(embedder, "tiktoken_enabled", False):
+        return cast(Embeddings, cast(Any, embedder).model_copy(update={"check_embedding_ctx_length": False}))
+    return embedder
+
+
 def embedder_name(embedder: Embeddings) -> str:
     """What a bank records of its embedder."""
     return str(getattr(embedder, "model", None) or getattr(embedder, "model_name", type(embedder).__name__))
@@ -73,7 +80,8 @@ def _load(repository: str) -> tuple[Any, Any]:
     tokenizer.no_padding()
     tokenizer.no_truncation()
     options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Threads that spin while they wait double the time of a search on a busy machine.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return tokenizer, onnxruntime.InferenceSession(
         fetch("onnx/model_quantized.onnx"), options, ["CPUExecutionProvider"]
     )

@@ -4,8 +4,8 @@ import json
 import sqlite3
 import threading
 import uuid
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from critgraph.bank.catalogue import Card, Catalogue
 from critgraph.bank.index import Index
 from critgraph.bank.lesson import Lesson
 from critgraph.bank.sqlite import transaction
-from critgraph.bank.store import Combine, Vector
+from critgraph.bank.store import Combine, Vector, batches, stored_lesson
 
 RECORD = "lessons.sqlite"
 _TABLES = (
@@ -39,7 +39,7 @@ class FolderStore:
             with transaction(self._path, write=True) as db:
                 for table in _TABLES:
                     db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-        self._index = Index(folder / "chroma-index", lambda: self.settings()["uid"], self.catalogue, self.vectors)
+        self._index = self._new_index()
         self._reading = threading.Lock()
         self._revision: object = None
         self._serial = 0
@@ -72,7 +72,8 @@ class FolderStore:
 
     def vectors(self, ids: Collection[str]) -> dict[str, Vector]:
         with transaction(self._path) as db:
-            return {id_: np.frombuffer(blob, "<f4") for id_, blob in _column(db, "vector", ids).items()}
+            found = _column(db, "hex(vector)", ids)
+            return {id_: np.frombuffer(bytes.fromhex(digits), "<f4") for id_, digits in found}
 
     def put(self, vectors: Mapping[str, Vector], combine: Combine) -> Mapping[str, Lesson]:
         with transaction(self._path, write=True) as db:
@@ -88,25 +89,35 @@ class FolderStore:
             )
             db.executemany("REPLACE INTO lessons (id, card, lesson, vector) VALUES (?, ?, ?, ?)", rows)
             _mark_change(db)
-        self._update_index()
+        _update(self._index)
         return lessons
 
     def delete(self, ids: Collection[str]) -> None:
         with transaction(self._path, write=True) as db:
             db.executemany("DELETE FROM lessons WHERE id = ?", ((id_,) for id_ in ids))
             _mark_change(db)
-        self._update_index()
+        _update(self._index)
+        if not self._index.on_disk:
+            # This process searches in memory, but whoever had the files may have left them since.
+            with closing(self._new_index()) as files:
+                _update(files)
 
     def nearest(self, vector: Vector, count: int, scope: str | None) -> dict[str, float]:
         return self._index.nearest(vector, count, scope)
 
     def close(self) -> None:
+        if self._index.on_disk:
+            _update(self._index)  # It erases what other processes have removed.
         self._index.close()
 
-    def _update_index(self) -> None:
-        # The write is already safe in the record. The next search repairs the index or says why it cannot.
-        with suppress(Exception):
-            self._index.update_on_disk()
+    def _new_index(self) -> Index:
+        return Index(self._path.with_name("chroma-index"), lambda: self.settings()["uid"], self.catalogue, self.vectors)
+
+
+def _update(index: Index) -> None:
+    # The write is already safe in the record. The next search repairs the index or says why it cannot.
+    with suppress(Exception):
+        index.update_on_disk()
 
 
 def _set(db: sqlite3.Connection, values: Mapping[str, Any], *, replace: bool) -> None:
@@ -124,9 +135,16 @@ def _cards(db: sqlite3.Connection, after: int) -> dict[str, Card]:
 
 
 def _lessons(db: sqlite3.Connection, ids: Collection[str]) -> dict[str, Lesson]:
-    return {id_: Lesson.model_validate_json(text) for id_, text in _column(db, "lesson", ids).items()}
+    return {id_: stored_lesson(text) for id_, text in _column(db, "lesson", ids)}
 
 
-def _column(db: sqlite3.Connection, column: str, ids: Collection[str]) -> dict[str, Any]:
-    query = f"SELECT id, {column} FROM lessons WHERE id IN (SELECT value FROM json_each(?))"
-    return dict(db.execute(query, (json.dumps(list(ids)),)))
+def _column(db: sqlite3.Connection, column: str, ids: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Many lessons come as one row, because each row lets go of the GIL, and a busy thread is slow to give it back."""
+    query = (
+        f"SELECT group_concat(id || char(10) || {column}, char(10)) FROM lessons "
+        "WHERE id IN (SELECT value FROM json_each(?))"
+    )
+    for batch in batches(ids, 100):
+        if text := db.execute(query, (json.dumps(batch),)).fetchone()[0]:
+            lines = text.split("\n")
+            yield from zip(lines[::2], lines[1::2], strict=True)

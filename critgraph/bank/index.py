@@ -1,16 +1,17 @@
 """A folder's Chroma index, kept in step with its record.
 
 Chroma's files survive neither a second writer nor every crash. So only the holder of a file lock
-opens them, and every other process builds its index in memory. A marker file exists while they are
-being written: an index found with it is thrown away.
+opens them, and every other process builds its index in memory. A seal lists the files' sizes after each
+write, and is absent during one: an index that does not match its seal is thrown away.
 """
 
 import shutil
+import sqlite3
 import threading
 import uuid
 import weakref
-from collections.abc import Callable, Collection, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,10 @@ from filelock import FileLock
 
 from critgraph.bank import chroma
 from critgraph.bank.catalogue import Catalogue
-from critgraph.bank.store import Vector, batches
+from critgraph.bank.store import Vector, VectorsOf, batches
 
-_WRITING = "writing"
+_SEAL = "seal"
+_FLUSH_AFTER = 100
 _opening = threading.Lock()  # Chroma's clients share one unguarded registry.
 
 
@@ -32,12 +34,13 @@ class Index:
         folder: Path,
         uid: Callable[[], str],
         catalogue: Callable[[], Catalogue],
-        vectors: Callable[[Collection[str]], Mapping[str, Vector]],
+        vectors: VectorsOf,
     ) -> None:
         self._folder, self._uid, self._catalogue, self._vectors = folder, uid, catalogue, vectors
         self._lock = threading.RLock()
         self._held = ExitStack()
-        weakref.finalize(self, self._held.close)
+        self._connected = ExitStack()
+        weakref.finalize(self, _release, self._connected, self._held)
         self._collection: Any = None
         self._files: Path | None = None
         self._ids: set[str] = set()
@@ -50,11 +53,11 @@ class Index:
                 try:
                     if self._collection is None and not self._open_on_disk():
                         break
-                    return chroma.query(self._collection, self._update(), vector, count, scope)
+                    return chroma.query(self._collection, self._update(), self._vectors, vector, count, scope)
                 except Exception:
                     self._discard()
             self._collection = memory_collection(self._held)
-            return chroma.query(self._collection, self._update(), vector, count, scope)
+            return chroma.query(self._collection, self._update(), self._vectors, vector, count, scope)
 
     def update_on_disk(self) -> None:
         """Bring the files up to date, if they are this process's to write."""
@@ -69,7 +72,11 @@ class Index:
     def close(self) -> None:
         with self._lock:
             self._collection, self._files, self._ids, self._matches = None, None, set(), None
-            self._held.close()
+            _release(self._connected, self._held)
+
+    @property
+    def on_disk(self) -> bool:
+        return self._files is not None
 
     def _open_on_disk(self) -> bool:
         lock = FileLock(self._folder / "lock", thread_local=False)
@@ -82,48 +89,86 @@ class Index:
         # A rebuilt index gets a new path, because Chroma remembers what it read from the old one.
         found = [path for path in self._folder.iterdir() if path.is_dir()]
         uid = self._uid()
-        sound = [path for path in found if path.name.startswith(uid) and not (path / _WRITING).exists()][:1]
+        sound = [path for path in found if path.name.startswith(uid) and _is_sealed(path)][:1]
         for path in set(found) - set(sound):
             shutil.rmtree(path)
         self._files = sound[0] if sound else self._folder / f"{uid}-{uuid.uuid4().hex[:8]}"
         self._files.mkdir(exist_ok=True)
-        import chromadb
-
         self._mark(writing=True)
-        with _opening:
-            client: Any = chromadb.PersistentClient(self._files, chroma.client_settings())
-        self._held.callback(client.close)
-        self._collection = chroma.open_collection(client, "lessons")
+        self._connect(self._files)
         self._ids = {id_ for page in chroma.pages(self._collection, []) for id_ in page["ids"]}
         return True
+
+    def _connect(self, files: Path) -> None:
+        import chromadb
+
+        with _opening:
+            client: Any = chromadb.PersistentClient(files, chroma.client_settings())
+        self._connected.callback(client.close)
+        self._collection = chroma.open_collection(client, "lessons", sync_threshold=_FLUSH_AFTER)
 
     def _update(self) -> Catalogue:
         """An id fixes a lesson's vector and scope, so the difference between two sets of ids is all the work."""
         catalogue = self._catalogue()
         if catalogue is not self._matches:
             self._mark(writing=True)
-            for ids in batches(self._ids - catalogue.active.keys()):
-                self._collection.delete(ids)
-                self._ids.difference_update(ids)
-            for ids in batches(sorted(catalogue.active.keys() - self._ids)):
+            if gone := self._ids - catalogue.active.keys():
+                self._erase(gone)
+            new = sorted(catalogue.active.keys() - self._ids)
+            twins = chroma.Twins(self._collection, len(new))
+            for ids in batches(new):
                 if vectors := self._vectors(ids):
                     audiences = [{"audience": chroma.audience(catalogue.active[id_])} for id_ in vectors]
-                    self._collection.upsert(list(vectors), list(vectors.values()), audiences)
+                    self._collection.upsert(list(vectors), twins.apart(vectors), audiences)
                     self._ids.update(vectors)
             self._mark(writing=False)
             self._matches = catalogue
         return catalogue
 
+    def _erase(self, gone: set[str]) -> None:
+        """A vector gives away much of its question, and Chroma keeps a deleted one in its graph and its log."""
+        for ids in batches(gone):
+            if self._files:
+                size = len(self._collection.get(ids[0], include=["embeddings"])["embeddings"][0])
+                self._collection.update(ids, [chroma.noise(id_, size) for id_ in ids])
+            self._collection.delete(ids)
+        if self._files:
+            # Chroma writes its graph and empties its log only after so many changes, real or not.
+            self._collection.delete([f"absent-{number}" for number in range(_FLUSH_AFTER)])
+            self._connected.close()
+            with closing(sqlite3.connect(self._files / "chroma.sqlite3")) as db:
+                db.execute("VACUUM")
+            self._connect(self._files)
+        self._ids -= gone
+
     def _mark(self, *, writing: bool) -> None:
         if self._files and writing:
-            (self._files / _WRITING).touch()
+            (self._files / _SEAL).unlink(missing_ok=True)
         elif self._files:
-            (self._files / _WRITING).unlink(missing_ok=True)
+            (self._files / _SEAL).write_bytes(_sizes(self._files))
 
     def _discard(self) -> None:
+        """The files go at once, since on a full disk the record needs their room."""
         with suppress(OSError):
             self._mark(writing=True)
+        self._connected.close()
+        if self._files:
+            shutil.rmtree(self._files, ignore_errors=True)
         self.close()
+
+
+def _release(*stacks: ExitStack) -> None:
+    for stack in stacks:
+        stack.close()
+
+
+def _sizes(files: Path) -> bytes:
+    found = (path for path in sorted(files.rglob("*")) if path.is_file() and path.name != _SEAL)
+    return "".join(f"{path.name} {path.stat().st_size}\n" for path in found).encode()
+
+
+def _is_sealed(files: Path) -> bool:
+    return (files / _SEAL).is_file() and (files / _SEAL).read_bytes() == _sizes(files)
 
 
 def memory_client() -> Any:

@@ -1,6 +1,7 @@
 """A bank whose record is a Chroma collection."""
 
 import json
+import threading
 import uuid
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 from critgraph.bank import chroma
 from critgraph.bank.catalogue import Card, Catalogue
 from critgraph.bank.lesson import Lesson
-from critgraph.bank.store import Combine, Vector, batches
+from critgraph.bank.store import Combine, Vector, batches, stored_lesson
 
 _TIMEOUT = 60.0
 _REVISION = "revision"
@@ -23,6 +24,7 @@ class ServerStore:
             client.get_collection(name, embedding_function=None)
         self._lessons = chroma.open_collection(client, name)
         self._settings = chroma.open_collection(client, f"{name}.settings")
+        self._reading = threading.Lock()
         self._seen: tuple[object, Catalogue] = (None, Catalogue({}))
 
     @classmethod
@@ -53,17 +55,16 @@ class ServerStore:
     def catalogue(self) -> Catalogue:
         # The count gives away a writer that died before it could mark its change.
         revision = (self._settings.get([_REVISION])["documents"], self._lessons.count())
-        seen, catalogue = self._seen
-        if revision != seen:
-            rows = (row for page in chroma.pages(self._lessons, ["metadatas"]) for row in page["metadatas"])
-            cards = (Card(*json.loads(row["card"])) for row in rows)
-            catalogue = Catalogue({card.id: card for card in cards})
-            self._seen = (revision, catalogue)
-        return catalogue
+        with self._reading:  # After a change, one thread reads the cards for all.
+            if revision != self._seen[0]:
+                rows = (row for page in chroma.pages(self._lessons, ["metadatas"]) for row in page["metadatas"])
+                cards = (Card(*json.loads(row["card"])) for row in rows)
+                self._seen = (revision, Catalogue({card.id: card for card in cards}))
+            return self._seen[1]
 
     def get(self, ids: Collection[str]) -> dict[str, Lesson]:
         texts = (text for batch in batches(ids) for text in self._lessons.get(batch)["documents"])
-        return {lesson.id: lesson for lesson in map(Lesson.model_validate_json, texts)}
+        return {lesson.id: lesson for lesson in map(stored_lesson, texts)}
 
     def vectors(self, ids: Collection[str]) -> dict[str, Vector]:
         pages = (self._lessons.get(batch, include=["embeddings"]) for batch in batches(ids))
@@ -71,11 +72,12 @@ class ServerStore:
 
     def put(self, vectors: Mapping[str, Vector], combine: Combine) -> Mapping[str, Lesson]:
         lessons = combine(self.get(vectors))
+        twins = chroma.Twins(self._lessons, len(lessons))
         for ids in batches(lessons, 250):
             cards = [Card.of(lessons[id_]) for id_ in ids]
             self._lessons.upsert(
                 ids=ids,
-                embeddings=[vectors[id_] for id_ in ids],
+                embeddings=twins.apart({id_: vectors[id_] for id_ in ids}),
                 documents=[lessons[id_].model_dump_json() for id_ in ids],
                 metadatas=[{"audience": chroma.audience(card), "card": json.dumps(card)} for card in cards],
             )
@@ -88,7 +90,7 @@ class ServerStore:
         self._mark_change()
 
     def nearest(self, vector: Vector, count: int, scope: str | None) -> dict[str, float]:
-        return chroma.query(self._lessons, self.catalogue(), vector, count, scope)
+        return chroma.query(self._lessons, self.catalogue(), self.vectors, vector, count, scope)
 
     def close(self) -> None:
         """Nothing is held between calls."""

@@ -2,24 +2,26 @@
 
 An embedder puts "the largest city in Ohio" nearer to "the rivers of Ohio" than to "the biggest town in Peru",
 though only the last is answered by the same query. So a ridge regression is fitted to the lessons at hand, from
-question to code, with the values masked in both. Nothing is kept from one search to the next.
+question to code, with the values masked in both. The fit is made anew for each search.
 """
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import groupby, pairwise
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+from itertools import chain, groupby, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from critgraph.bank.lesson import Lesson
 from critgraph.bank.selection import mode_bonus
-from critgraph.bank.store import Vector
+from critgraph.bank.store import Vector, VectorsOf
 
+Grams = NDArray[np.int64]
 _VALUE = "#"
 _WORD = re.compile(r"\w+")
 _TOKEN = re.compile(r"\w+|[#<>=+*/-]")
-_LITERAL = re.compile(r"""'[^'\n]*'|"[^"\n]*"|\b\d+(?:\.\d+)?""")
+_LITERAL = re.compile(r"""(?=['"\d])('[^'\n]*'|"[^"\n]*"|\b\d+(?:\.\d+)?)""")
 _BARE_QUERY = re.compile(r"\s*(?:SELECT|WITH)\s")
 _MOST_CHARACTERS = 600
 _RIDGE = 0.1
@@ -32,7 +34,7 @@ def by_shape(
     ranked: Sequence[Lesson],
     similarity: Mapping[str, float],
     modes: Collection[str],
-    vectors_of: Callable[[Collection[str]], Mapping[str, Vector]],
+    vectors_of: VectorsOf,
 ) -> list[Lesson]:
     """`ranked`, in which the lessons corrected by code have changed places among themselves.
 
@@ -67,10 +69,12 @@ def _fits(
     question: str, pairs: Sequence[tuple[str, str]], vectors: Vector, cosines: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """For each pair of a question and its code, how like the code is to what is predicted for `question`."""
-    asked = [_words(text) for text, _ in pairs]
-    shapes, named = zip(*(_shape(words, code) for words, (_, code) in zip(asked, pairs, strict=True)), strict=True)
-    values = set().union(*named)
-    wording = _likeness([_masked(words, values) for words in (_words(question), *asked)])
+    asked, codes = [_words(text) for text, _ in pairs], [code for _, code in pairs]
+    shapes, named = zip(
+        *(_shape(" ".join(words), _ends(code)) for words, code in zip(asked, codes, strict=True)), strict=True
+    )
+    values = set[str]().union(*named)
+    wording = _likeness([_grams(_masked(words, values)) for words in (_words(question), *asked)])
     near = wording[0, 1:] + cosines
     weights = np.linalg.solve(wording[1:, 1:] + vectors @ vectors.T + _RIDGE * np.eye(len(pairs)), near)
     predicted = _likeness(shapes) @ weights
@@ -78,31 +82,38 @@ def _fits(
     return np.asarray(_SHAPE_WEIGHT * predicted / length + near)
 
 
-def _shape(words: Sequence[str], code: str) -> tuple[list[str], set[str]]:
-    """The code's tokens, with each literal that its question spells out masked, and the words of those literals."""
-    question, values = f" {' '.join(words)} ", set[str]()
-
-    def mask(literal: re.Match[str]) -> str:
-        value = _words(literal[0])
-        if f" {' '.join(value)} " not in question:
-            return literal[0]
-        values.update(value)
-        return f" {_VALUE} "
-
-    return _TOKEN.findall(_LITERAL.sub(mask, _ends(code)).casefold()), values
+@lru_cache(8192)
+def _shape(wording: str, code: str) -> tuple[Grams, tuple[str, ...]]:
+    """The code's grams, with each literal that its question spells out masked, and the words of those literals."""
+    question, values = f" {wording} ", set[str]()
+    parts = _LITERAL.split(code)
+    for place in range(1, len(parts), 2):
+        bare = parts[place].strip("'\"").casefold()
+        spelled = bare if bare.isalnum() else " ".join(_WORD.findall(bare))
+        if f" {spelled} " in question:
+            values.update(spelled.split())
+            parts[place] = f" {_VALUE} "
+    return _grams(_TOKEN.findall("".join(parts).casefold())), tuple(values)
 
 
 def _masked(words: Sequence[str], values: Collection[str]) -> list[str]:
-    return [word for word, _ in groupby(_VALUE if word in values or word.isdigit() else word for word in words)]
+    return [word for word, _ in groupby([_VALUE if word in values or word.isdigit() else word for word in words])]
 
 
-def _likeness(texts: Sequence[Sequence[str]]) -> Vector:
-    """The cosine similarity of every two texts, as sets of tokens and of neighbouring pairs."""
-    known: dict[object, int] = {}
-    grams = [[known.setdefault(gram, len(known)) for gram in (*text, *pairwise(["", *text, ""]))] for text in texts]
+def _grams(tokens: Sequence[str]) -> Grams:
+    """The hashes of the tokens and of neighbouring pairs."""
+    return np.fromiter(map(hash, chain(tokens, pairwise(["", *tokens, ""]))), np.int64)
+
+
+def _likeness(texts: Sequence[Grams]) -> Vector:
+    """The cosine similarity of every two texts, as sets of grams."""
+    known, which = np.unique(np.concatenate(texts), return_inverse=True)
+    # Columns go by first use, since hashes differ between processes and the order of a sum shows in its rounding.
+    first = np.full(len(known), len(which))
+    np.minimum.at(first, which, np.arange(len(which)))
     rows = np.zeros((len(texts), len(known)), np.float32)
-    for row, columns in zip(rows, grams, strict=True):
-        row[columns] = len(set(columns)) ** -0.5
+    rows[np.arange(len(texts)).repeat(list(map(len, texts))), first.argsort().argsort()[which]] = 1
+    rows *= np.array([[size**-0.5] for size in rows.sum(axis=1).tolist()], np.float32)
     return rows @ rows.T
 
 

@@ -15,8 +15,13 @@ def transaction(path: Path, *, write: bool = False) -> Iterator[sqlite3.Connecti
     The rollback journal keeps all committed data in the one file, and deleted text is overwritten.
     """
     with closing(sqlite3.connect(path, timeout=_WAIT_FOR_LOCK, isolation_level=None)) as db:
-        if write:
-            db.execute("PRAGMA secure_delete = ON")
-        db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-        yield db
-        db.execute("COMMIT")
+        try:
+            if write:
+                db.execute("PRAGMA secure_delete = ON")
+            db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield db
+            db.execute("COMMIT")
+        except sqlite3.OperationalError as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_IOERR_WRITE:
+                raise sqlite3.OperationalError("the disk is full or faulty, or a quota is used up") from error
+            raise

@@ -1,16 +1,19 @@
 """What a bank needs from its storage."""
 
+import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from critgraph.bank.catalogue import Catalogue
-from critgraph.bank.lesson import Lesson
+from critgraph.bank.lesson import Lesson, Message
 
 T = TypeVar("T")
 Vector = NDArray[np.float32]
+VectorsOf = Callable[[Collection[str]], Mapping[str, Vector]]
 Combine = Callable[[Mapping[str, Lesson]], Mapping[str, Lesson]]
 """Given the lessons already stored under some ids, what to store under them."""
 
@@ -37,6 +40,14 @@ class Store(Protocol):
         """The cosine similarity of the nearest active lessons that `scope` may see, by id."""
 
     def close(self) -> None: ...
+
+
+def stored_lesson(text: str) -> Lesson:
+    """A lesson from the record. It was checked on its way in, and a search reads dozens."""
+    fields = json.loads(text)
+    fields["history"] = [Message.model_construct(**turn) for turn in fields["history"]]
+    fields["created_at"] = datetime.fromisoformat(fields["created_at"])
+    return Lesson.model_construct(**fields)
 
 
 def batches(items: Collection[T], size: int = 1000) -> Iterator[Sequence[T]]:

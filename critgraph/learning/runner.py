@@ -114,9 +114,11 @@ class Runner:
         answers = self._run(job, self._teacher.answers(question, left))
         new = [answer for answer in answers if not self._journal.result(digest(job, answer.text))]
         lessons = self._run(job, self._teacher.lessons(question, new, modes))
-        self._bank.add_many(filter(None, lessons.values()))
+        if made := [lesson for lesson in lessons.values() if lesson]:
+            self._journal.gives(job, [lesson.id for lesson in made])
+            self._bank.add_many(made)
         results = {answer.sample.key: _counted_as(answer, lessons) for answer in answers}
-        banked = {digest(job, lesson.mistake): True for lesson in lessons.values() if lesson}
+        banked = {digest(job, lesson.mistake): True for lesson in made}
         self._journal.finish(job, results | banked, keep_replies=None in lessons.values())
 
     def _run(self, job: str, step: Step[T]) -> T:
