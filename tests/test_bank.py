@@ -1,5 +1,6 @@
 """What a bank does, in a folder and on a real Chroma server alike."""
 
+import itertools
 import json
 import random
 import uuid
@@ -8,6 +9,7 @@ import httpx2
 import numpy as np
 import pytest
 from chroma_server import ChromaServer
+from chromadb.errors import InternalError
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_openai import OpenAIEmbeddings
 
@@ -247,6 +249,19 @@ def test_a_newer_format_is_refused(bank, place):
 def test_a_missing_bank_is_not_made_unasked(place):
     with pytest.raises(BankError, match="Could not open"):
         CritBank(place, create=False)
+
+
+def test_a_read_that_meets_another_workers_write_is_tried_again(words, monkeypatch):
+    bank = CritBank(uuid.uuid4().hex, embedder=words(), client=memory_client())
+    query, fails = bank._store._lessons.query, itertools.cycle([True, False])
+
+    def unsteady(*args, **options):
+        if next(fails):
+            raise InternalError("Error creating hnsw segment reader: Nothing found on disk")
+        return query(*args, **options)
+
+    monkeypatch.setattr(bank._store._lessons, "query", unsteady)
+    assert [bank.add("apples", "m", "c")] == bank.search("apples")
 
 
 def test_a_dead_server_is_named(dead_url):

@@ -14,7 +14,7 @@ from critgraph.bank.store import Vector, VectorsOf
 _PAGE = 5000
 _FEW = 300
 _MOST_IDS = 2500
-_SPARE = 4
+_SPARE, _MOST_SPARE = 4, 40
 _MOST_TWINS = 16
 _NUDGE = 1e-3
 
@@ -88,8 +88,9 @@ def query(
     if not visible:
         return {}
     # A filter is slow, so it is left out wherever enough of the nearest are likely to be visible.
-    if total <= _FEW or len(visible) > min(total / _SPARE, _MOST_IDS):
-        hits = find(count if len(visible) == total else _SPARE * count)
+    if total <= _FEW or len(visible) > total / (_SPARE if len(visible) <= _MOST_IDS else _MOST_SPARE):
+        spare = _SPARE if len(visible) <= _MOST_IDS else max(_SPARE, 3 * total // (2 * len(visible)))
+        hits = find(count if len(visible) == total else spare * count)
         if len(hits) >= min(count, len(visible)):
             return dict(list(hits.items())[:count])
     if len(visible) <= _FEW:

@@ -2,9 +2,11 @@
 
 import json
 import threading
+import time
 import uuid
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from critgraph.bank import chroma
@@ -12,7 +14,9 @@ from critgraph.bank.catalogue import Card, Catalogue
 from critgraph.bank.lesson import Lesson
 from critgraph.bank.store import Combine, Vector, batches, stored_lesson
 
+T = TypeVar("T")
 _TIMEOUT = 60.0
+_WAITS = (0.05, 0.2, 0.5, 1.0)
 _REVISION = "revision"
 
 
@@ -67,7 +71,7 @@ class ServerStore:
         return {lesson.id: lesson for lesson in map(stored_lesson, texts)}
 
     def vectors(self, ids: Collection[str]) -> dict[str, Vector]:
-        pages = (self._lessons.get(batch, include=["embeddings"]) for batch in batches(ids))
+        pages = (_patiently(self._lessons.get, batch, include=["embeddings"]) for batch in batches(ids))
         return {id_: vector for page in pages for id_, vector in zip(page["ids"], page["embeddings"], strict=True)}
 
     def put(self, vectors: Mapping[str, Vector], combine: Combine) -> Mapping[str, Lesson]:
@@ -77,7 +81,7 @@ class ServerStore:
             cards = [Card.of(lessons[id_]) for id_ in ids]
             self._lessons.upsert(
                 ids=ids,
-                embeddings=twins.apart({id_: vectors[id_] for id_ in ids}),
+                embeddings=_patiently(twins.apart, {id_: vectors[id_] for id_ in ids}),
                 documents=[lessons[id_].model_dump_json() for id_ in ids],
                 metadatas=[{"audience": chroma.audience(card), "card": json.dumps(card)} for card in cards],
             )
@@ -90,10 +94,21 @@ class ServerStore:
         self._mark_change()
 
     def nearest(self, vector: Vector, count: int, scope: str | None) -> dict[str, float]:
-        return chroma.query(self._lessons, self.catalogue(), self.vectors, vector, count, scope)
+        return _patiently(chroma.query, self._lessons, self.catalogue(), self.vectors, vector, count, scope)
 
     def close(self) -> None:
         """Nothing is held between calls."""
 
     def _mark_change(self) -> None:
         self.set_settings({_REVISION: uuid.uuid4().hex}, replace=True)
+
+
+def _patiently(read: Callable[..., T], *args: Any, **options: Any) -> T:
+    """A read of vectors can fail while another worker's write has reached only a part of Chroma."""
+    from chromadb.errors import InternalError
+
+    for seconds in _WAITS:
+        with suppress(InternalError):
+            return read(*args, **options)
+        time.sleep(seconds)
+    return read(*args, **options)
