@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from critgraph.bank.lesson import Lesson
 
@@ -32,10 +32,10 @@ class View:
 
     def __init__(self, cards: Iterable[Card]) -> None:
         self.cards = {card.id: card for card in cards}
-        self.searches: dict[object, dict[str, float]] = {}
+        self.searches: dict[object, Any] = {}
 
-    def remember(self, search: object, found: dict[str, float]) -> None:
-        """A turn's question is searched again when a tool fails. Any change to the bank makes a new view."""
+    def remember(self, search: object, found: object) -> None:
+        """A question is searched again when a tool fails, and modes recur. Any change to the bank makes a new view."""
         if len(self.searches) >= _MOST_SEARCHES:
             self.searches = {}
         self.searches[search] = found

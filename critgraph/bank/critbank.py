@@ -5,7 +5,7 @@ import os
 import uuid
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -93,6 +93,7 @@ class CritBank:
                 f"The bank at {self.location} has format {settings['format']}, and this version of "
                 f"critgraph reads format {FORMAT}. Upgrade critgraph."
             )
+        self._last_settings = settings
         self.uid: str = settings["uid"]
         if embedder is not None and "embedder" in settings:
             self._embed([])
@@ -238,7 +239,10 @@ class CritBank:
     ) -> list[Lesson]:
         """Up to `k` active lessons that cover `modes`, by CritICL's algorithm."""
         at_least(0, k=k)
-        return self.visible(cover_modes(self._view(scope, source_models).by_modes, modes, k), scope)
+        view = self._view(scope, source_models)
+        if (chosen := view.searches.get(key := (frozenset(modes), k))) is None:
+            view.remember(key, chosen := self.visible(cover_modes(view.by_modes, modes, k), scope))
+        return list(chosen)
 
     def count(self, scope: str | None = None) -> int:
         """How many active lessons a reader with this scope can be shown."""
@@ -281,10 +285,10 @@ class CritBank:
         return total
 
     def tunings(self) -> list[Tuning]:
-        """What `tune` has chosen, for each generator, task and scope."""
-        with self._failing_to("read"):
-            stored = sorted(self._store.settings().items())
-            return [Tuning.model_validate(value) for key, value in stored if key.startswith(_TUNED)]
+        """What `tune` has chosen, for each generator, task and scope. While the bank is down, as it was last read."""
+        with suppress(BankError), self._failing_to("read"):
+            self._last_settings = self._store.settings()
+        return [Tuning(**value) for key, value in sorted(self._last_settings.items()) if key.startswith(_TUNED)]
 
     def store_tuning(self, tuning: Tuning) -> None:
         """Keep a choice, in place of any other for the same generator, task and scope."""
@@ -348,7 +352,7 @@ class CritBank:
         if not (k and view.cards):
             return {}
         if (known := view.searches.get(key := (count, *texts))) is not None:
-            return known
+            return dict(known)
         found: dict[str, float] = {}
         with self._failing_to("search"):
             for vector in self._embed([text for text in texts if text.strip()]).values():
