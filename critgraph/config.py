@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _GRAPH_OPTIONS = {
     *("method", "rounds", "votes", "scope", "system_prompt", "prompts"),
-    *("k", "lesson_tokens", "layout", "source_models", "revise", "min_confidence", "tuned"),
+    *("k", "lesson_tokens", "layout", "source_models", "retry", "min_confidence", "tuned"),
 }
 
 
@@ -71,7 +71,7 @@ class Config(Checked, frozen=True):
     k: int | None = None
     lesson_tokens: int | None = None
     layout: str | None = None
-    revise: bool | None = None
+    retry: str | None = None
     min_confidence: float | None = None
     tuned: bool | None = None
     source_models: list[str] | None = None

@@ -136,7 +136,7 @@ def test_it_spends_on_witnesses_only_where_the_draft_is_unsure(empty):
     assert 0.5 < report.tuning.reviewing["min_confidence"] <= 0.9
     assert report.tuned.value == 1 and 1 < report.cost < 2
     sure, unsure = (ask(empty, flaky(), number) for number in (101, 105))
-    assert (len(sure["attempts"]), len(unsure["attempts"]), unsure["value"]) == (1, 3, "210")
+    assert (len(sure["attempts"]), len(unsure["attempts"]), unsure["value"]) == (1, 2, "210")
 
 
 def test_the_cap_on_cost_holds(lessons):
@@ -210,3 +210,25 @@ def test_tuning_leaves_the_review_of_tool_calls_alone(lessons):
         middleware = CritMiddleware(lessons, models=Models(critic=critic), task=Math(), review_tools=reviewed)
         create_agent(model(lambda *_: True), middleware=[middleware]).invoke({"messages": [question(101)]})
         assert len(critic.prompts) == asked + more
+
+
+def test_a_second_attempt_gets_other_lessons_and_the_surer_answer_wins(empty):
+    def add(text, query):
+        return empty.add(text, "0", "Mind it.", correction=f"```sql\n{query}\n```").id
+
+    for name in ("ohio", "iowa", "utah"):
+        add(f"count the rivers that flow in {name}", f"SELECT count(*) FROM river WHERE state = '{name}'")
+    big = add("list the big towns that lie in maine", "SELECT name FROM town WHERE size > 9 AND state = 'maine'")
+
+    def reply(messages):
+        good = "size > 9" in str(messages)
+        scores = {"logprobs": {"content": [{"logprob": -0.3 if good else -0.6}]}}
+        return AIMessage(f"\\boxed{{{int(good)}}}", response_metadata=scores)
+
+    empty.min_similarity = 0
+    options = {"bank": empty, "task": Math(), "k": 2, "rounds": 1, "min_confidence": 0.9}
+    asked = {"question": "count the big rivers that flow in ohio"}
+    out = create_graph(ScriptedModel(reply), retry="retrieve", **options).invoke(asked)
+    draft, other = (attempt["lessons"] for attempt in out["attempts"])
+    assert big not in draft and other == [draft[0], big] and out["value"] == "1"
+    assert create_graph(ScriptedModel(reply), retry="resample", **options).invoke(asked)["value"] == "0"

@@ -5,6 +5,7 @@ though only the last is answered by the same query. So a ridge regression is fit
 question to code, with the values masked in both. The fit is made anew for each search.
 """
 
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
@@ -27,6 +28,7 @@ _MOST_CHARACTERS = 600
 _RIDGE = 0.1
 _SHAPE_WEIGHT = 10  # against the likeness of the questions, in words and in cosine similarity
 _SAME_QUESTION = 0.98
+_NEW_WORDS_WEIGHT = 10  # against a repeated shape, and against the fall from the first place to the last
 
 
 def by_shape(
@@ -57,6 +59,28 @@ def by_shape(
     order.insert(place, nearest)
     moved = (coded[index] for index in order)
     return [next(moved) if lesson.id in vectors else lesson for lesson in ranked]
+
+
+def varied(question: str, ranked: Sequence[Lesson], k: int) -> list[Lesson]:
+    """The first lesson, then those that speak to the words of the question which are left, in shapes not yet seen."""
+    asked = [_words(lesson.search_text()) for lesson in ranked]
+    coded = [
+        _shape(" ".join(words), _ends(_code(lesson.correction or "") or lesson.id))
+        for words, lesson in zip(asked, ranked, strict=True)
+    ]
+    shapes, values = [grams.tobytes() for grams, _ in coded], {word for _, named in coded for word in named}
+    left, *has = (set(_grams(_masked(words, values)).tolist()) for words in (_words(question), *asked))
+    rarity = {gram: math.log1p(len(ranked) / (1 + sum(gram in grams for grams in has))) for gram in left}
+    total, chosen = math.fsum(rarity.values()), [0][: min(k, len(ranked))]
+
+    def worth(at: int) -> float:
+        new = math.fsum(rarity[gram] for gram in left & has[at]) / total
+        return _NEW_WORDS_WEIGHT * new - at / len(ranked) - sum(shapes[at] == shapes[other] for other in chosen)
+
+    while len(chosen) < min(k, len(ranked)):
+        left -= has[chosen[-1]]
+        chosen.append(max((at for at in range(len(ranked)) if at not in chosen), key=worth))
+    return [ranked[at] for at in chosen]
 
 
 def _code(correction: str) -> str | None:

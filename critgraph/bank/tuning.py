@@ -14,7 +14,7 @@ class Tuning(BaseModel, frozen=True):
     Attributes:
         showing: `k` and `layout`, for a caller who leaves them unset.
         pinned: The ids of lessons that open every prompt, where the server's prefix cache holds them.
-        reviewing: `rounds`, `revise` and `min_confidence`, likewise.
+        reviewing: `rounds`, `retry` and `min_confidence`, likewise.
         dropped: The stages that did not pay.
         evidence: What the review had to go on: the trial's, the predictor's and the critic's model, and a check.
         newest: When the newest of the measured lessons was made.

@@ -49,7 +49,7 @@ _STAGES_USED: dict[str, Sequence[str]] = {
     "rewrite": ["generator", "refiner"],
     "agent": [],
 }
-_OPTIONS = ("k", "rounds", "votes", "layout", "lesson_tokens", "revise", "min_confidence", "tuned")
+_OPTIONS = ("k", "rounds", "votes", "layout", "lesson_tokens", "retry", "min_confidence", "tuned")
 _LITERAL = re.compile(r"true|false|(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 _SPEC = re.compile(r"(?P<name>[^@:]*)(?:@(?P<number>[^:]*))?(?::(?P<changes>.*))?", re.DOTALL)
 

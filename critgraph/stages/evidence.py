@@ -5,7 +5,7 @@ from typing import get_args
 from critgraph.errors import InputError
 from critgraph.models.assignment import Stage
 from critgraph.models.calls import Reply
-from critgraph.models.faults import describe
+from critgraph.models.faults import describe, identity
 from critgraph.stages.checking import examine
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.turn import Attempt, Outcome, Turn
@@ -23,6 +23,7 @@ def add_attempt(pipeline: Pipeline, turn: Turn, stage: Stage, reply: Reply, revi
         reasoning=reply.reasoning,
         truncated=reply.truncated,
         confidence=reply.confidence,
+        lessons=[] if stage == "trial" else turn.lesson_ids,
         revises=revises,
         agrees_with=[],
         differs_from=[],
@@ -69,15 +70,23 @@ def own_attempts(turn: Turn) -> list[Attempt]:
 
 
 def best(pipeline: Pipeline, turn: Turn) -> Attempt:
-    """The attempt to return. A tie keeps the earlier one, and the trial wins only as the sole decisive pass."""
+    """The attempt to return. The trial wins only as the sole decisive pass.
+
+    A tie keeps the earlier one. Where confidence gates, it decides among one model's independent attempts.
+    """
+    attempts, models = own_attempts(turn), pipeline.models
+    comparable = all(a["confidence"] is not None and a["revises"] is None for a in attempts)
+    one_model = models.refiner is None or identity(models.refiner) == identity(models["generator"])
+    by_confidence = pipeline.min_confidence and comparable and one_model
     trials = [a for a in turn.attempts if a["stage"] == "trial" and a["outcome"] == "checked"]
     return min(
-        own_attempts(turn) + (trials if pipeline.may_revise and pipeline.method == "auto" else []),
+        attempts + (trials if pipeline.may_revise and pipeline.method == "auto" else []),
         key=lambda a: (
             _BEST_FIRST.index(a["outcome"]),
             a["check"] == "failed",
             a["value"] is None,
             not a["answer"],
+            -(a["confidence"] or 0) if by_confidence else 0,
         ),
     )
 
@@ -99,7 +108,7 @@ def unsure(pipeline: Pipeline, turn: Turn) -> bool:
 
 def revisable(pipeline: Pipeline, turn: Turn) -> bool:
     """Whether feedback on the latest attempt can be acted on. A refiner that gave an answer back would do so again."""
-    if pipeline.method == "auto" and not pipeline.revise:
+    if pipeline.method == "auto" and pipeline.retry != "revise":
         return False
     last = own_attempts(turn)[-1]
     stuck = any(

@@ -20,6 +20,7 @@ from critgraph.tasks import Task, Text
 from critgraph.validation import at_least, checked_scope, of_type, unknown
 
 Method = Literal["auto", "static", "dynamic", "ctrl"]
+Retry = Literal["revise", "resample", "retrieve"]
 CheckResult = bool | str | None
 Check = Callable[[str, str], CheckResult | Awaitable[CheckResult]]
 
@@ -35,7 +36,8 @@ class Options(TypedDict, total=False):
             decisive pass. False or a message is a failure.
         votes: How many critiques decide a verdict, by a majority. By default one for `ctrl`. For `auto`,
             one approval or two rejections out of three.
-        revise: Whether `auto` shows a rejected answer its fault. If False, each further attempt is a fresh sample.
+        retry: How `auto` tries again. By default, `revise` shows a rejected answer its fault. `resample` only draws
+            fresh samples, and `retrieve` first tries other lessons.
         min_confidence: `auto` wants a second, agreeing attempt where the draft's mean token probability is
             below this. With 1 it always does.
         tuned: Whether `auto` takes the settings that `tune` stored in the bank for the options left unset.
@@ -56,7 +58,7 @@ class Options(TypedDict, total=False):
     rounds: int | None
     check: Check | None
     votes: int | None
-    revise: bool | None
+    retry: Retry | None
     min_confidence: float | None
     tuned: bool | None
     budget: Budget | None
@@ -87,7 +89,7 @@ class Pipeline:
     rounds: int
     check: Check | None
     votes: int | None
-    revise: bool
+    retry: Retry
     min_confidence: float | None
     budget: Budget
     scoped_by: Scope
@@ -195,7 +197,7 @@ def create_pipeline(
         rounds=2 if rounds is None else rounds,
         check=options.get("check"),
         votes=1 if votes is None and method == "ctrl" else votes,
-        revise=options.get("revise") is not False,
+        retry=options.get("retry") or "revise",
         min_confidence=options.get("min_confidence"),
         budget=options.get("budget") or Budget(),
         scoped_by=options.get("scope"),
@@ -209,7 +211,7 @@ def create_pipeline(
         given={name for name, value in options.items() if value is not None},
         tunings={},
     )
-    of_type(bool | None, "True or False", revise=options.get("revise"), tuned=options.get("tuned"))
+    of_type(bool | None, "True or False", tuned=options.get("tuned"))
     _check(pipeline)
     if bank is None or method != "auto" or options.get("tuned") is False:
         return pipeline
@@ -230,6 +232,8 @@ def takes(count: int, function: object, must_be: str) -> None:
 def _check(pipeline: Pipeline) -> None:
     if pipeline.method not in get_args(Method):
         raise unknown("method", pipeline.method, get_args(Method))
+    if pipeline.retry not in get_args(Retry):
+        raise unknown("way to retry", pipeline.retry, get_args(Retry))
     if pipeline.layout not in get_args(Layout):
         raise unknown("layout", pipeline.layout, get_args(Layout))
     if pipeline.source_models is not None and pipeline.method not in {"static", "dynamic"}:

@@ -1,9 +1,10 @@
 """Fetching the lessons for a question, within a token budget."""
 
 from collections.abc import Iterable
-from functools import partial
+from typing import Any
 
 from critgraph.bank import CritBank, Lesson
+from critgraph.bank.shapes import varied
 from critgraph.models.prompting import estimate_tokens
 from critgraph.stages.answering import Layout, note
 from critgraph.stages.mode_names import MOST_MODES
@@ -29,16 +30,27 @@ def bank_profile(pipeline: Pipeline, turn: Turn) -> Step[dict[str, int] | None]:
     return turn.read_bank(pipeline, lambda bank: bank.profile(pipeline.scope, source_models=pipeline.source_models))
 
 
-def _alike(bank: CritBank, pipeline: Pipeline, turn: Turn) -> list[Lesson]:
+def _alike(bank: CritBank, pipeline: Pipeline, turn: Turn, *, vary: bool = False) -> list[Lesson]:
     """The lessons on like questions, then any that tuning pinned, which thereby open the prompt."""
-    search = partial(bank.search, turn.question, scope=pipeline.scope, modes=turn.modes, earlier=turn.earlier)
-    if not (tuning := pipeline.tuning):
-        return search(k=pipeline.k)
-    pinned = [] if "k" in pipeline.given else bank.visible(tuning.pinned, pipeline.scope)
-    if tuning.showing.get("k") == 0 and "k" not in pipeline.given:
-        since = [lesson for lesson in search(k=_SIFTED) if not tuning.covers(lesson)]
-        return since[: pipeline.k] + pinned
-    return search(k=pipeline.k, without=[lesson.id for lesson in pinned]) + pinned
+    tuning = None if "k" in pipeline.given else pipeline.tuning
+    pinned = bank.visible(tuning.pinned, pipeline.scope) if tuning and tuning.pinned else []
+    found = bank.search(
+        turn.question,
+        pipeline.k and max(pipeline.k, _SIFTED),
+        pipeline.scope,
+        modes=turn.modes,
+        earlier=turn.earlier,
+        without=[lesson.id for lesson in pinned],
+    )
+    if tuning and tuning.showing.get("k") == 0:
+        found = [lesson for lesson in found if not tuning.covers(lesson)]
+    return (varied(turn.question, found, pipeline.k) if vary else found[: pipeline.k]) + pinned
+
+
+def other_lessons(pipeline: Pipeline, turn: Turn) -> Step[list[dict[str, Any]]]:
+    """Lessons for a second attempt: they differ more from each other than the draft's."""
+    chosen = yield from turn.read_bank(pipeline, lambda bank: _alike(bank, pipeline, turn, vary=True))
+    return [lesson.to_json() for lesson in fit(chosen or [], pipeline.lesson_tokens, pipeline.layout)]
 
 
 def retrieve(pipeline: Pipeline, turn: Turn) -> Step[None]:

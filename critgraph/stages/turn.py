@@ -35,6 +35,7 @@ class Attempt(TypedDict):
     reasoning: str
     truncated: bool
     confidence: float | None
+    lessons: list[str]
     revises: int | None
     agrees_with: list[int]
     differs_from: list[int]

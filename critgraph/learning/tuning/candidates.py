@@ -1,6 +1,8 @@
 """The settings that are worth trying, the default first, and how to say what one is."""
 
+import math
 from collections.abc import Sequence
+from itertools import product
 from statistics import quantiles
 
 from critgraph.bank.tuning import Tuning
@@ -16,27 +18,28 @@ DRAFT_ONLY = SCORED | {"rounds": 0}
 def layouts(usual: Candidate, common: tuple[str, ...]) -> list[Candidate]:
     """How much of a lesson to show, and whether the commonest lessons do for every question."""
     fixed = usual.changed(showing={"layout": "corrections", "k": 0}, pinned=common)
-    others = [usual.changed(showing={"layout": layout}) for layout in ("corrections", "full")]
-    return [usual, *others, *[fixed] * bool(common)]
+    return [usual, usual.changed(showing={"layout": "corrections"}), *[fixed] * bool(common)]
 
 
 def amounts(best: Candidate, common: tuple[str, ...]) -> list[Candidate]:
-    """More and fewer lessons on like questions, with and without the commonest before them."""
+    """More and fewer lessons on like questions, with and without the commonest. If critiques paid, mistakes too."""
     mixes = [(1, common), (3, common)] if best.tuning.pinned else [(1, ()), (6, ()), (3, common)]
-    return [best, *(best.changed(showing=best.tuning.showing | {"k": k}, pinned=pinned) for k, pinned in mixes)]
+    others = [best.changed(showing=best.tuning.showing | {"k": k}, pinned=pinned) for k, pinned in mixes]
+    return [best, *others, *[best.changed(showing={"layout": "full"})] * (not best.tuning.showing)]
 
 
 def gates(best: Candidate, pipeline: Pipeline, decisive: bool, confidences: Sequence[float]) -> list[Candidate]:
     """Which stages to run, and when to make how many more attempts. Most of these share their calls."""
-    reviews: list[dict[str, object]] = [{}, {"revise": False}, {"rounds": 4}, {"revise": False, "rounds": 4}]
-    if decisive:
-        reviews.append({"revise": False, "rounds": 8})
-    else:
-        floors = [*(quantiles(confidences) if len(confidences) > 1 else []), 1.0]
+    fresh = ["resample", *["retrieve"] * (pipeline.retrieves and best.tuning.showing.get("k") != 0)]
+    reviews: list[dict[str, object]] = [{}, {"rounds": 4}]
+    reviews += [{"retry": retry, "rounds": rounds} for retry in fresh for rounds in ((2, 4, 8) if decisive else (2, 4))]
+    if not decisive:
+        # Asking a second opinion of every draft is tried by samples alone, whose prompt the server has cached.
+        floors = [math.floor(floor * 1e4) / 1e4 for floor in (quantiles(confidences) if len(confidences) > 1 else [])]
+        ways = [*product(fresh, floors[:2]), *product(["resample"], [*floors[2:], 1.0])]
         reviews += [
-            {"revise": False, "rounds": rounds, "min_confidence": min(1.0, round(floor, 4))}
-            for floor in floors
-            for rounds in (2, 4)
+            {"retry": retry, "rounds": rounds, "min_confidence": min(1.0, max(0.0, floor))}
+            for (retry, floor), rounds in product(ways, (1, 2, 4))
         ]
     models = pipeline.models
     present = {"trial": models.trial, "predictor": pipeline.predicts, "critic": models.critic}

@@ -113,7 +113,7 @@ def measure(examiner: Examiner, plan: Plan, calls: int, max_cost: float | None =
     usual = Candidate(start).changed(reviewing=candidates.DRAFT_ONLY, dropped=candidates.HELPERS)
     plain = usual.changed(showing={"k": 0}) if lessons else usual
     questions = sorted(plan.questions, key=lambda item: digest(item.question))[: calls // 2]
-    first = trials.run("Plain", [plain, usual], questions[: max(2, calls // 12)])
+    first = trials.run("Plain", [plain, usual], questions[: max(2, calls // 16)])
     if not first:
         raise InputError(f"{calls} calls did not suffice to answer one question. Allow more.")
     race, best = Race(trials, questions, plain, max_cost or math.inf), usual
@@ -134,8 +134,9 @@ def measure(examiner: Examiner, plan: Plan, calls: int, max_cost: float | None =
     # An answer that fails a decisive check is known to be wrong. Only a cap on cost leaves it at that.
     retries = decisive and max_cost is None
     gates = candidates.gates(best, pipeline, decisive, _confidences(race, best))
-    best = race.winner("Gates", gates if retries else [*gates, best], trials.left * 0.85)
-    return _report(race, best, usual.without, retries)
+    gated = race.winner("Gates", gates if retries else [*gates, best], trials.left * 0.9)
+    chosen = next((each for each in (gated, best) if _helps(race, each)), None)
+    return _report(race, chosen, usual.without, retries=retries and chosen is not gated)
 
 
 def _pipeline(setup: Setup) -> Pipeline:
@@ -149,8 +150,8 @@ def _pipeline(setup: Setup) -> Pipeline:
 
 def _showing(race: Race, usual: Candidate, common: tuple[str, ...]) -> Candidate:
     trials = race.trials
-    best = race.winner("Layouts", candidates.layouts(usual, common), trials.left / 3)
-    return race.winner("Amounts", [*candidates.amounts(best, common), race.plain], trials.left / 2)
+    best = race.winner("Layouts", candidates.layouts(usual, common), trials.left / 6)
+    return race.winner("Amounts", [*candidates.amounts(best, common), race.plain], trials.left * 0.4)
 
 
 def _confidences(race: Race, best: Candidate) -> list[float]:
@@ -158,19 +159,22 @@ def _confidences(race: Race, best: Candidate) -> list[float]:
     return [score for marked in drafts if (score := marked.row["attempts"][0]["confidence"]) is not None]
 
 
-def _report(race: Race, best: Candidate, retired: frozenset[str], retries: bool) -> TuneReport:
-    trials, plain = race.trials, race.plain
-    done = trials.run("Plain", [plain], trials.answered([best], race.questions))
-    if not done:
+def _helps(race: Race, candidate: Candidate) -> bool:
+    trials = race.trials
+    if not (done := trials.run("Plain", [race.plain], trials.answered([candidate], race.questions))):
+        return False
+    cost = race.relative_cost(candidate, done)
+    return cost <= race.max_cost and race.lead(candidate, race.plain, done) > (cost > _NEXT_TO_NOTHING)
+
+
+def _report(race: Race, chosen: Candidate | None, retired: frozenset[str], *, retries: bool) -> TuneReport:
+    trials, plain, best = race.trials, race.plain, chosen or race.plain
+    if not (done := trials.answered([plain, best], race.questions)):
         raise InputError("The calls did not suffice to try anything. Allow more.")
-    cost = race.relative_cost(best, done)
-    helps = race.lead(best, plain, done) > (1 if cost > _NEXT_TO_NOTHING else 0) and cost <= max(1, race.max_cost)
-    if not helps:
-        best = plain
     before, after = trials.right(plain, done), trials.right(best, done)
     return TuneReport(
-        candidates.as_stored(best.changed(reviewing={}) if retries and not helps else best),
-        helps,
+        candidates.as_stored(best.changed(reviewing={}) if retries else best),
+        chosen is not None,
         sorted(retired),
         statistics.share(sum(before), len(done)),
         statistics.share(sum(after), len(done)),

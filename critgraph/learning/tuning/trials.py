@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
 from typing import Any
 
 from critgraph.bank import CritBank, Lesson
@@ -19,7 +18,7 @@ from critgraph.graph import create_graph
 from critgraph.models.calls import Call, Reply
 from critgraph.models.faults import model_name
 from critgraph.models.keys import digest
-from critgraph.models.usage import Spending, add_spending
+from critgraph.models.usage import Spending, add_spending, by_stage
 from critgraph.questions import Question, wording
 
 
@@ -116,11 +115,18 @@ class Trials:
         return [marked.row["grade"] == "right" for marked in self.marks(candidate, questions)]
 
     def cost(self, candidate: Candidate, questions: Sequence[Question]) -> float:
-        """Of one answer. If a server counts no tokens, a call stands for one."""
-        return fmean(
-            self._tariff.cost(marked.spending) or sum(used["calls"] for used in marked.row["usage"].values())
-            for marked in self.marks(candidate, questions)
-        )
+        """Of one answer. The dearest draft counts as the next dearest, since it filled the server's prefix cache."""
+        marks = self.marks(candidate, questions)
+        drafts = sorted(self._cost(marked.spending, "generator") for marked in marks)[-2:]
+        return (sum(self._cost(marked.spending) for marked in marks) - (drafts[-1] - drafts[0])) / len(marks)
+
+    def _cost(self, spending: Spending, only: str | None = None) -> float:
+        """If a server counts no tokens, a call stands for one."""
+        kept = {
+            model: {stage: used for stage, used in usage.items() if only in (None, stage)}
+            for model, usage in spending.items()
+        }
+        return self._tariff.cost(kept) or sum(used["calls"] for used in by_stage(kept).values())
 
     def _arm(self, candidate: Candidate) -> Arm:
         setup = self._examiner.setup

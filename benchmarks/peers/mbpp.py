@@ -1,0 +1,33 @@
+"""Sanitized MBPP with one visible test: tuned `auto` against BestOfN and Refine. DATA is sanitized-mbpp.json."""
+
+import json
+
+from contest import Contest
+
+from critgraph import CritBank
+from critgraph.tasks import Code
+
+contest = Contest(__doc__, lambda _: Code(seconds=3), max_tokens=384)
+task, bank, problems = contest.task, CritBank(contest.work / "bank"), json.loads(contest.data.read_text())
+train, test = [row for row in problems if row["task_id"] > 510], []
+for row in problems:
+    if 11 <= row["task_id"] <= 510:
+        question, answer = task.read(row["prompt"], row["test_list"], row)
+        test.append({"question": question, "answer": answer, "tests": task.shown_tests(answer)})
+visible = {row["question"]: task.with_tests(row["tests"]) for row in test}
+contest.meter.functions["check"] = lambda question, text: visible[question].check(question, text)
+
+
+def dspy(method):
+    job = {"signature": "question -> code", "questions": [row["question"] for row in test]}
+    return lambda arm: contest.peer("dspy", method, arm, "dspy", **job)
+
+
+contest.one_off(tune=contest.once("tune", lambda arm: contest.tune(arm, bank, train)))
+arms = {
+    "auto": lambda arm: contest.ours(contest.model(arm), test, bank=bank),
+    "draft": lambda arm: contest.ours(contest.model(arm, shares="auto"), test, bank=bank, rounds=0),
+    "best-of-n": dspy("BestOfN"),
+    "refine": dspy("Refine"),
+}
+contest.table({name: contest.once(name, work) for name, work in arms.items()}, test, "draft")

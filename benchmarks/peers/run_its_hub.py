@@ -1,0 +1,60 @@
+"""its_hub's self-consistency, whole and with its two ways to stop early."""
+
+import asyncio
+import random
+from functools import cache
+
+import aiohttp
+import its_hub
+from its_hub.api import ChatMessage
+from job import call, finish, job, method
+
+
+class OneAtATime(its_hub.LMOrchestrator):
+    """The Beta rule sends all its requests at once, and cancels the rest. In turn, it pays only for those it reads."""
+
+    def __init__(self):
+        super().__init__()
+        self.turn = asyncio.Lock()
+
+    async def agenerate(self, *args, **options):
+        async with self.turn:
+            await asyncio.sleep(1)
+            return await super().agenerate(*args, **options)
+
+
+@cache
+def value(text):
+    return call("extract", text)
+
+
+def algorithm():
+    if method == "beta":
+        return its_hub.BetaSelfConsistency(job["threshold"], value, orchestrator=OneAtATime())
+    if method == "adaptive":
+        return its_hub.AdaptiveSelfConsistency(job["threshold"], value)
+    return its_hub.SelfConsistency(value)
+
+
+async def main():
+    settings = {"temperature": 0.7, "max_completion_tokens": job["max_tokens"]}
+    model = its_hub.OpenAICompatibleLanguageModel(job["url"], "none", job["model"], **settings)
+    slots = asyncio.Semaphore(job["at_once"] // 4)
+
+    async def answer(question):
+        turns = [
+            turn for pair in [*job["examples"], [question]] for turn in zip(("user", "assistant"), pair, strict=False)
+        ]
+        asked = [
+            ChatMessage(role, f"{job['instructions']}\n\n{text}" if role == "user" else text) for role, text in turns
+        ]
+        async with slots:
+            return (await algorithm().ainfer(model, asked, budget=5))["content"]
+
+    finish(await asyncio.gather(*map(answer, job["questions"])))
+    await model.close()
+
+
+aiohttp.client.DEFAULT_TIMEOUT = aiohttp.ClientTimeout()  # Its five minutes are too few for a busy CPU server.
+random.seed(0)
+asyncio.run(main())
