@@ -1,13 +1,13 @@
 import json
 import math
 import re
-from datetime import UTC, datetime, timedelta
 
 import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 
 from critgraph import CritBank, CritMiddleware, Models, create_graph, tune
+from critgraph.bank.tuning import Tuning
 from critgraph.errors import BankError, InputError, StageError
 from critgraph.tasks import Math
 from critgraph.testing import ScriptedModel
@@ -89,11 +89,27 @@ def test_if_nothing_helps_the_answer_is_plain_until_something_new_is_learnt(less
     assert not tuned(lessons, models).helps
     out = ask(lessons, models)
     assert not out["lessons"] and [(stage, used["calls"]) for stage, used in out["usage"].items()] == [("generator", 1)]
-    later = datetime.now(UTC) + timedelta(seconds=5)
-    new = lessons.add(question(97), "0", "Mind this.", created_at=later)
+    new = lessons.add(question(97), "0", "Mind this.", created_at="2001-01-01")
     own = lessons.add(question(93), "0", "Mind that.", scope="acme")
     assert [item["id"] for item in ask(lessons, models)["lessons"]] == [new.id]
     assert {item["id"] for item in ask(lessons, models, scope="acme")["lessons"]} == {new.id, own.id}
+    changed = lessons.add(question(1), "0", "A PITFALL.", correction="Take it twice, really: \\boxed{2}")
+    assert {item["id"] for item in ask(lessons, models)["lessons"]} == {new.id, changed.id}
+    assert ask(lessons, ScriptedModel(["", "\\boxed{202}"], model_name="large"))["value"] == "202"
+
+
+def test_an_option_that_is_set_does_not_hide_what_lessons_gain(lessons):
+    report = tuned(lessons, model(taught), k=2, calls=60)
+    assert report.helps and report.tuning.showing["k"] == 2
+    assert ask(lessons, model(taught))["value"] == "202"
+
+
+def test_a_tuned_gate_on_confidence_leaves_an_agent_at_one_call(empty):
+    empty.store_tuning(Tuning(generator="large", task="Math", reviewing={"min_confidence": 1}))
+    assert len(ask(empty, model(lambda *_: True))["attempts"]) == 2
+    agent = create_agent(large := model(lambda *_: True), middleware=[CritMiddleware(empty, task=Math())])
+    agent.invoke({"messages": [question(1)]})
+    assert len(large.prompts) == 1
 
 
 @pytest.mark.parametrize("poisons", [1, 2])
@@ -147,11 +163,11 @@ def test_the_cap_on_cost_holds(lessons):
 
 def test_a_check_or_critic_that_was_not_measured_is_not_switched_off(lessons):
     large = model(lambda *_: True)
-    assert tuned(lessons, large).tuning.reviewing == {"rounds": 0}
+    assert tuned(lessons, large, max_cost=1, calls=40).tuning.reviewing == {"rounds": 0}
     assert len(ask(lessons, large, check=lambda *_: False)["attempts"]) == 3
     critic = ScriptedModel("Overall judgment: Correct")
     assert ask(lessons, Models(large, critic=critic))["outcome"] == "approved"
-    tuned(lessons, large, check=lambda *_: True)
+    tuned(lessons, large, check=lambda *_: True, calls=40)
     assert len(ask(lessons, large, check=lambda *_: False)["attempts"]) == 3
 
 

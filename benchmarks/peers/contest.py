@@ -39,12 +39,15 @@ class Contest:
         settings = {"max_tokens": self.max_tokens, "timeout": 3600} | settings
         return endpoint(name, self.meter.url(arm, shares), **settings)
 
-    def once(self, arm, work):
-        """Keep the result of `work(arm)` with its cost."""
+    def once(self, arm, work, after=()):
+        """Keep the result of `work(arm)` with its cost. Its time counts only if no reply came from the record."""
         file = self.work / f"{arm}.json"
         if not file.exists() and (self.only is None or arm in self.only):
+            if missing := [step for step in after if not (self.work / f"{step}.json").exists()]:
+                raise SystemExit(f"Run {missing[0]} before {arm}.")
             start, result = time.monotonic(), work(arm)
-            kept = {"result": result, "seconds": time.monotonic() - start, **self.meter.spent[arm]}
+            spent = self.meter.spent[arm]
+            kept = {"result": result, "seconds": None if spent["replayed"] else time.monotonic() - start, **spent}
             file.write_text(json.dumps(kept))
         return json.loads(file.read_text()) if file.exists() else None
 
@@ -72,7 +75,7 @@ class Contest:
         return tune(bank, rows, models=self.model(arm), out=self.work / arm, **settings).summary()
 
     def ours(self, models, rows, **options):
-        graph = create_graph(models, task=self.task, **options)
+        graph = create_graph(models, **{"task": self.task} | options)
 
         def answer(row):
             out = graph.invoke({"question": row["question"], "tests": row.get("tests")})
@@ -119,7 +122,7 @@ class Contest:
                 f"| {100 * change.gain:.1f} ({100 * change.low:.1f} to {100 * change.high:.1f})",
                 f"| {change.fixed} / {change.broken} | {each['calls']:.2f}",
                 f"| {each['input']:.0f} ({each['uncached']:.0f}) / {each['output']:.0f} | {each['compute']:.0f}",
-                f"| {kept['seconds']:.0f} |",
+                f"| {round(kept['seconds'] or 0) or ''} |",
             )
 
     def one_off(self, **steps):

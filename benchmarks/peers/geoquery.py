@@ -36,13 +36,14 @@ def ablated(helped=False, **options):
     def work(arm):
         trial = contest.model(arm, SMALL, "auto") if helped else None
         models = Models(contest.model(arm, shares="auto"), trial=trial)
-        return contest.ours(models, test[::3], bank=bank, **options)
+        # With a trial, the tuned gates would not apply by themselves.
+        return contest.ours(models, test[::3], bank=bank, **(bank.tunings()[0].reviewing if helped else options))
 
     return work
 
 
 built = contest.once("build", lambda arm: contest.build(arm, bank, train, "the attempt's query"))
-tuned = contest.once("tune", lambda arm: contest.tune(arm, bank, train))
+tuned = contest.once("tune", lambda arm: contest.tune(arm, bank, train), ["build"])
 learnt = contest.once("gepa-learn", dspy("GEPA", calls=TUNING_CALLS))
 contest.one_off(build=built, tune=tuned, gepa=learnt)
 rivals = {
@@ -52,7 +53,8 @@ rivals = {
     "knn@4": dspy("KNNFewShot", k=4),
     "gepa": dspy("Predict", learnt=learnt and learnt["result"]),
 }
-arms = {name: contest.once(name, work) for name, work in rivals.items()}
+needs = {"auto": ["tune"], "gepa": ["gepa-learn"]}
+arms = {name: contest.once(name, work, needs.get(name, [])) for name, work in rivals.items()}
 contest.table(arms, test, "auto")
 seen = {row["template"] for row in train}
 for known in (True, False):
@@ -60,11 +62,13 @@ for known in (True, False):
     contest.table(arms, test, "auto", [at for at, row in enumerate(test) if (row["template"] in seen) == known])
 parts = {
     "all": ablated(),
-    "no-check": ablated(rounds=0),
+    "no-check": ablated(task=type("Sql", (Sql,), {"check": lambda *_: None})(task.database)),
+    "no-second-opinion": ablated(min_confidence=0.0),
+    "draft-only": ablated(rounds=0),
     "no-tuning": ablated(tuned=False),
     "with-critiques": ablated(layout="critiques"),
     "no-corrections": ablated(layout="paper"),
     "no-lessons": ablated(k=0),
     "trial-and-modes": ablated(helped=True),
 }
-contest.table({name: contest.once(name, work) for name, work in parts.items()}, test[::3], "all")
+contest.table({name: contest.once(name, work, ["auto"]) for name, work in parts.items()}, test[::3], "all")

@@ -21,7 +21,7 @@ def voting(method, threshold=None):
 
 built = contest.once("build", lambda arm: contest.build(arm, bank, train[:40]))
 # The target is half of self-consistency's compute, which is about this many plain answers.
-tuned = contest.once("tune", lambda arm: contest.tune(arm, bank, train, max_cost=1.25))
+tuned = contest.once("tune", lambda arm: contest.tune(arm, bank, train, max_cost=1.25), ["build"])
 contest.one_off(build=built, tune=tuned)
 arms = {
     "auto": lambda arm: contest.ours(contest.model(arm), test, bank=bank),
@@ -30,4 +30,8 @@ arms = {
     "beta-0.8": voting("beta", 0.8),
     "beta-0.68": voting("beta", 0.68),
 }
-contest.table({name: contest.once(name, work) for name, work in arms.items()}, test, "self-consistency")
+contest.table(
+    {name: contest.once(name, work, ["tune"] * (name == "auto")) for name, work in arms.items()},
+    test,
+    "self-consistency",
+)

@@ -18,8 +18,8 @@ visible = {row["question"]: task.with_tests(row["tests"]) for row in test}
 contest.meter.functions["check"] = lambda question, text: visible[question].check(question, text)
 
 
-def dspy(method):
-    job = {"signature": "question -> code", "questions": [row["question"] for row in test]}
+def dspy(method, tries=4):
+    job = {"tries": tries, "signature": "question -> code", "questions": [row["question"] for row in test]}
     return lambda arm: contest.peer("dspy", method, arm, "dspy", **job)
 
 
@@ -29,5 +29,11 @@ arms = {
     "draft": lambda arm: contest.ours(contest.model(arm, shares="auto"), test, bank=bank, rounds=0),
     "best-of-n": dspy("BestOfN"),
     "refine": dspy("Refine"),
+    "dspy-draft": dspy("BestOfN", 1),
+    "dspy-greedy": dspy("Predict"),
 }
-contest.table({name: contest.once(name, work) for name, work in arms.items()}, test, "draft")
+done = {name: contest.once(name, work, ["tune"] * (name in {"auto", "draft"})) for name, work in arms.items()}
+contest.table(done, test, "auto")
+# What each fixes and breaks of its own first attempts.
+for names in (["draft", "auto"], ["dspy-draft", "best-of-n", "refine"]):
+    contest.table({name: done[name] for name in names}, test, names[0])

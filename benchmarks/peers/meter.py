@@ -39,7 +39,10 @@ class Meter(ThreadingHTTPServer):
             self.asked[arm, key] += 1
             number = self.asked[arm, key] if request.get("temperature") != 0 else 0
 
+        sent = []
+
         def send():
+            sent.append(True)
             url = f"{self.servers[request['model']]}/chat/completions"
             return self.client.post(url, json=request | {"cache_salt": record}).raise_for_status().json()
 
@@ -50,6 +53,7 @@ class Meter(ThreadingHTTPServer):
         with self.lock:
             self.spent[arm].update(
                 calls=1,
+                replayed=not sent and self.asked[arm, key] == 1,
                 input=usage["prompt_tokens"],
                 uncached=uncached,
                 output=usage["completion_tokens"],

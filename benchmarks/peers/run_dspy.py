@@ -45,7 +45,7 @@ def learn():
 def answer(question):
     asking = program
     if method in {"BestOfN", "Refine"}:  # Each has an allowance of errors, which a new one starts afresh.
-        asking = getattr(dspy, method)(program, N=4, reward_fn=passes_the_visible_test, threshold=1.0)
+        asking = getattr(dspy, method)(program, N=job["tries"], reward_fn=passes_the_visible_test, threshold=1.0)
     with suppress(dspy.utils.exceptions.AdapterParseError):
         if (prediction := asking(question=question)) is not None:
             return text(prediction)

@@ -25,7 +25,8 @@ class OneAtATime(its_hub.LMOrchestrator):
 
 @cache
 def value(text):
-    return call("extract", text)
+    """Answers that cannot be read do not vote together."""
+    return call("extract", text) or text
 
 
 def algorithm():

@@ -1,9 +1,10 @@
 """The settings that tuning chose, as a bank stores them."""
 
-from datetime import datetime
+import hashlib
+from collections.abc import Iterable
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from critgraph.bank.lesson import Lesson
 
@@ -17,7 +18,7 @@ class Tuning(BaseModel, frozen=True):
         reviewing: `rounds`, `retry` and `min_confidence`, likewise.
         dropped: The stages that did not pay.
         evidence: What the review had to go on: the trial's, the predictor's and the critic's model, and a check.
-        newest: When the newest of the measured lessons was made.
+        measured: Where `k` is 0, the `fingerprints` of the lessons that this was found of.
     """
 
     generator: str
@@ -28,12 +29,17 @@ class Tuning(BaseModel, frozen=True):
     reviewing: dict[str, Any] = {}
     dropped: tuple[str, ...] = ()
     evidence: dict[str, str] = {}
-    newest: datetime | None = None
+    measured: str = Field("", repr=False)
 
     @property
     def key(self) -> tuple[str, str, str | None]:
         return self.generator, self.task, self.scope
 
     def covers(self, lesson: Lesson) -> bool:
-        """Whether the lesson was there to be measured."""
-        return lesson.scope in (None, self.scope) and self.newest is not None and lesson.created_at <= self.newest
+        """Whether the lesson, as it reads now, was there to be measured."""
+        return fingerprints([lesson]) in self.measured
+
+
+def fingerprints(lessons: Iterable[Lesson]) -> str:
+    texts = (repr((lesson.id, lesson.critique, lesson.correction)).encode() for lesson in lessons)
+    return "".join(f"{hashlib.sha256(text).hexdigest()[:8]} " for text in texts)

@@ -68,7 +68,7 @@ def tune(
         **options,
     )
     if as_json:
-        say_json(asdict(report) | {"tuning": report.tuning.model_dump(mode="json")})
+        say_json(asdict(report) | {"tuning": report.tuning.model_dump(mode="json", exclude={"measured"})})
     else:
         say(
             f"{report.summary()}\nThat rests on {report.calls:,} calls. Test it on other questions with critgraph eval."

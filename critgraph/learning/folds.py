@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from critgraph.bank import CritBank
 from critgraph.bank.index import memory_client
+from critgraph.bank.tuning import fingerprints
 from critgraph.errors import InputError
 from critgraph.evaluation.answers import Arm
 from critgraph.evaluation.arms import Setup
@@ -69,13 +70,15 @@ def tune_apart(
     """Tune the banks of each half of the folds on the other half. The whole bank gets the first choice."""
     whole, middle = examiner.setup, len(folds) // 2
     assert whole.bank is not None
-    newest, reports = max((lesson.created_at for lesson in whole.bank), default=None), []
+    every, reports = fingerprints(whole.bank), []
     halves = [half for half in (range(middle), range(middle, len(folds))) if half]
     for half in halves:
         rest = setups[0] if len(halves) == 1 else without(_joined([folds[at] for at in half]), whole, train)
         assert rest.train is not None
         found = measure(replace(examiner, setup=rest), replace(plan, questions=rest.train()), calls // len(halves))
-        reports.append(replace(found, tuning=found.tuning.model_copy(update={"newest": newest})))
+        reports.append(
+            replace(found, tuning=found.tuning.model_copy(update={"measured": found.tuning.measured and every}))
+        )
         whole.bank.record_spending(found.spending)
         for bank in (setups[at].bank for at in half):
             assert bank is not None

@@ -87,6 +87,8 @@ def try_out(
         if tune_calls:
             tuned = tune_apart(bench.examiner, plan, folds, setups, train, tune_calls)
             notes.append(f"Tuning saw none of the questions that it is tested on. {tuned.summary()}")
+        elif kept.tunings():
+            notes.append("These figures are untuned, but the bank keeps the tuning of an earlier run.")
         for name, spec in ({AFTER: "auto"} | {spec: spec for spec in more_arms}).items():
             try:
                 arm = by_fold(spec, folds, setups)

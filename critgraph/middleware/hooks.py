@@ -75,7 +75,9 @@ class CritMiddleware(AgentMiddleware[CritState, Any]):
             raise InputError("review_tools must be True, False or the names of tools.")
         if reviewed:  # Tuning measures answers, and must not switch off the critic or the rounds that guard tools.
             options["tuned"] = False
-        self._pipeline = create_pipeline(models, bank, None, **options)
+        pipeline = create_pipeline(models, bank, None, **options)
+        # An agent's draft comes with no confidence, so that gate would stop its streaming to no purpose.
+        self._pipeline = replace(pipeline, given={*pipeline.given, "min_confidence"})
         self._rules = ToolRules(reviewed, max_repeats)
 
     def before_agent(self, state: CritState, runtime: Runtime[Any]) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """The settings that are worth trying, the default first, and how to say what one is."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from statistics import quantiles
+from typing import Any
 
 from critgraph.bank.tuning import Tuning
-from critgraph.learning.tuning.trials import Candidate
+from critgraph.learning.tuning.trials import REVIEWING, SHOWING, Candidate
 from critgraph.stages.pipeline import Pipeline
 
 HELPERS = ("trial", "predictor", "critic")
@@ -52,11 +53,19 @@ def gates(best: Candidate, pipeline: Pipeline, decisive: bool, confidences: Sequ
     ]
 
 
-def as_stored(candidate: Candidate) -> Tuning:
-    reviewing = {
-        name: value for name, value in candidate.tuning.reviewing.items() if (name, value) not in SCORED.items()
+def as_stored(candidate: Candidate, options: Mapping[str, Any]) -> Tuning:
+    """The settings that the candidate was measured with, which include those that the caller set."""
+    tuning = candidate.tuning
+    given = {} if candidate.plain else {name: value for name, value in options.items() if value is not None}
+    showing = tuning.showing | {name: given[name] for name in SHOWING if name in given}
+    reviewing = tuning.reviewing | {name: given[name] for name in REVIEWING if name in given}
+    changes = {
+        "showing": showing,
+        "reviewing": dict(item for item in reviewing.items() if item not in SCORED.items()),
+        "pinned": () if "k" in given else tuning.pinned,
+        "measured": tuning.measured if showing.get("k") == 0 else "",
     }
-    return candidate.tuning.model_copy(update={"reviewing": reviewing})
+    return tuning.model_copy(update=changes)
 
 
 def described(tuning: Tuning) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 from critgraph.bank import CritBank
-from critgraph.bank.tuning import Tuning
+from critgraph.bank.tuning import Tuning, fingerprints
 from critgraph.errors import InputError
 from critgraph.evaluation import statistics
 from critgraph.evaluation.arms import Setup
@@ -30,6 +30,7 @@ from critgraph.validation import at_least, positive
 CALLS = 1000
 FEWEST_CALLS = 20
 _PINNED = 4
+_LEAD = 0.5  # standard errors. With a whole one, a few dozen questions would often hide a real gain.
 _NEXT_TO_NOTHING = 1.1  # times the cost of the plain answer
 
 
@@ -60,10 +61,11 @@ class TuneReport:
         retired = f" Harmful lessons retired: {len(self.retired)}." * bool(self.retired)
         if not self.helps:
             return f"Nothing helped on {self.plain.total} questions, so the choice is the plain answer.{retired}"
+        noise = ", a gain within noise" * (self.gain.finding != "better")
         return (
             f"Chosen: {candidates.described(self.tuning)}. On the {self.plain.total} questions that chose it, "
             f"{self.tuned.value:.0%} are right against {self.plain.value:.0%}, "
-            f"at {self.cost:.1f} times the cost.{retired}"
+            f"at {self.cost:.1f} times the cost{noise}.{retired}"
         )
 
     def store(self, bank: CritBank) -> None:
@@ -109,9 +111,9 @@ def measure(examiner: Examiner, plan: Plan, calls: int, max_cost: float | None =
     tariff = replace(plan.costs, cached=0.0).covering(used)
     pace = plan.settings.get("concurrency", 32), plan.settings.get("progress", True)
     trials = Trials(examiner, setup.bank, lessons, tariff, calls, *pace)
-    start = pipeline.untuned().model_copy(update={"newest": max((item.created_at for item in lessons), default=None)})
+    start = pipeline.untuned().model_copy(update={"measured": fingerprints(lessons)})
     usual = Candidate(start).changed(reviewing=candidates.DRAFT_ONLY, dropped=candidates.HELPERS)
-    plain = usual.changed(showing={"k": 0}) if lessons else usual
+    plain = replace(usual.changed(showing={"k": 0}), plain=True)
     questions = sorted(plan.questions, key=lambda item: digest(item.question))[: calls // 2]
     first = trials.run("Plain", [plain, usual], questions[: max(2, calls // 16)])
     if not first:
@@ -131,12 +133,13 @@ def measure(examiner: Examiner, plan: Plan, calls: int, max_cost: float | None =
         race = replace(race, questions=[item for item in questions if wording(item.question) not in common])
         best = _showing(race, usual, tuple(common.values()))
     decisive = pipeline.decisive or any(pipeline.task.shown_tests(item.expected) for item in first)
-    # An answer that fails a decisive check is known to be wrong. Only a cap on cost leaves it at that.
-    retries = decisive and max_cost is None
     gates = candidates.gates(best, pipeline, decisive, _confidences(race, best))
-    gated = race.winner("Gates", gates if retries else [*gates, best], trials.left * 0.9)
-    chosen = next((each for each in (gated, best) if _helps(race, each)), None)
-    return _report(race, chosen, usual.without, retries=retries and chosen is not gated)
+    # An answer that fails a decisive check is known to be wrong. Only a cap on cost leaves it at that.
+    gated = race.winner("Gates", gates if decisive and max_cost is None else [*gates, best], trials.left * 0.9)
+    chosen = next((each for each in (gated, best) if _helps(race, each)), plain)
+    # A failed or empty draft is still tried again, unless that was seen to lose or might break the cap.
+    stored = chosen.changed(reviewing={}) if max_cost is None and gated not in (best, chosen) else chosen
+    return _report(race, chosen, candidates.as_stored(stored, setup.options), usual.without)
 
 
 def _pipeline(setup: Setup) -> Pipeline:
@@ -164,17 +167,17 @@ def _helps(race: Race, candidate: Candidate) -> bool:
     if not (done := trials.run("Plain", [race.plain], trials.answered([candidate], race.questions))):
         return False
     cost = race.relative_cost(candidate, done)
-    return cost <= race.max_cost and race.lead(candidate, race.plain, done) > (cost > _NEXT_TO_NOTHING)
+    return cost <= race.max_cost and race.lead(candidate, race.plain, done) > _LEAD * (cost > _NEXT_TO_NOTHING)
 
 
-def _report(race: Race, chosen: Candidate | None, retired: frozenset[str], *, retries: bool) -> TuneReport:
-    trials, plain, best = race.trials, race.plain, chosen or race.plain
+def _report(race: Race, best: Candidate, tuning: Tuning, retired: frozenset[str]) -> TuneReport:
+    trials, plain = race.trials, race.plain
     if not (done := trials.answered([plain, best], race.questions)):
         raise InputError("The calls did not suffice to try anything. Allow more.")
     before, after = trials.right(plain, done), trials.right(best, done)
     return TuneReport(
-        candidates.as_stored(best.changed(reviewing={}) if retries else best),
-        chosen is not None,
+        tuning,
+        best != plain,
         sorted(retired),
         statistics.share(sum(before), len(done)),
         statistics.share(sum(after), len(done)),

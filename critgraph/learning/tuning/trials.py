@@ -21,16 +21,19 @@ from critgraph.models.keys import digest
 from critgraph.models.usage import Spending, add_spending, by_stage
 from critgraph.questions import Question, wording
 
+SHOWING, REVIEWING = ("k", "layout"), ("rounds", "retry", "min_confidence")
+
 
 @dataclass(frozen=True)
 class Candidate:
-    """Settings to try, with the lessons that would be retired."""
+    """Settings to try, with the lessons that would be retired. Unless it is `plain`, the caller's options win."""
 
     tuning: Tuning
     without: frozenset[str] = frozenset()
+    plain: bool = False
 
     def __hash__(self) -> int:
-        return hash((digest(self.tuning.model_dump()), self.without))
+        return hash((digest(self.tuning.model_dump(exclude={"measured"})), self.without))
 
     def changed(self, **fields: Any) -> "Candidate":
         return replace(self, tuning=self.tuning.model_copy(update=fields))
@@ -131,6 +134,7 @@ class Trials:
     def _arm(self, candidate: Candidate) -> Arm:
         setup = self._examiner.setup
         options: Any = setup.options | {"task": setup.task, "method": "auto", "tuned": True}
+        options |= dict.fromkeys([*SHOWING, *REVIEWING] if candidate.plain else [])
         bank = self.bank_of(candidate)
         return graph_arm(create_graph(setup.models, bank=bank, system_prompt=setup.system_prompt, **options))
 
