@@ -44,7 +44,9 @@ class Meter(ThreadingHTTPServer):
         def send():
             sent.append(True)
             url = f"{self.servers[request['model']]}/chat/completions"
-            return self.client.post(url, json=request | {"cache_salt": record}).raise_for_status().json()
+            return (
+                self.client.post(url, json=request | {"cache_salt": record.replace("@", "-")}).raise_for_status().json()
+            )
 
         reply = self.record.keep(f"{key}:{number}", send, lasting=True)
         usage = reply["usage"]
