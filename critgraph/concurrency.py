@@ -9,7 +9,6 @@ from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress
 
 from critgraph.errors import BankError, CacheError, SandboxError, StageError
-from critgraph.steps import Stopped as Stopped
 from critgraph.steps import waited_for
 
 Item = TypeVar("Item")

@@ -72,7 +72,7 @@ def _bank(config: Config) -> Finding:
         return Finding("bank", "warning", "None is set, so answers get no lessons.")
     try:
         bank = CritBank(config.bank, create=False)
-        first = next((item for item in bank if item.status == "active" and item.scope in (None, config.scope)), None)
+        first = next((item for item in bank if item.visible_to(config.scope)), None)
         if first is None:
             return Finding("bank", "warning", f"{bank.location} has no lesson to show. Run `critgraph bank build`.")
         if not bank.search(first.search_text(), 1, config.scope):

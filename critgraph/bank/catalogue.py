@@ -1,7 +1,7 @@
 """A light view of every lesson, for counting and for selecting by mode."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -81,3 +81,19 @@ class Catalogue:
             for card in self.active.values()
             if card.scope in (None, scope) and (source_models is None or card.source_model in source_models)
         )
+
+
+def counts(cards: Collection[Card]) -> dict[str, Any]:
+    """Lessons by status, scope, source model and mode."""
+    return {
+        "lessons": len(cards),
+        "pending": sum(card.status == "pending" for card in cards),
+        "shared": sum(card.scope is None for card in cards),
+        "scopes": _tally(card.scope for card in cards),
+        "source_models": _tally(card.source_model for card in cards),
+        "modes": _tally(mode for card in cards for mode in card.modes),
+    }
+
+
+def _tally(names: Iterable[str | None]) -> dict[str, int]:
+    return dict(Counter(filter(None, names)).most_common())

@@ -1,19 +1,17 @@
 """The bank."""
 
-import json
 import os
 import uuid
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 from langchain_core.embeddings import Embeddings
 
-from critgraph.bank.catalogue import Card, View
-from critgraph.bank.embedding import MiniLM, embedder_name, sending_text
+from critgraph.bank import entries
+from critgraph.bank.catalogue import Card, View, counts
+from critgraph.bank.embedding import MiniLM, sending_text
 from critgraph.bank.files import read_import
 from critgraph.bank.folder import FolderStore
 from critgraph.bank.index import memory_client
@@ -25,8 +23,9 @@ from critgraph.bank.server import ServerStore
 from critgraph.bank.shapes import by_shape
 from critgraph.bank.store import Store, Vector, batches
 from critgraph.bank.tuning import Tuning
+from critgraph.bank.vectors import fingerprint, same_embedder, unit_vectors
 from critgraph.errors import BankError, CritGraphError, InputError
-from critgraph.models.usage import Spending, add_spending
+from critgraph.models.usage import Spending
 from critgraph.ready import STARTER
 from critgraph.validation import at_least, checked_scope, shown_url
 
@@ -36,12 +35,8 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 MIN_SIMILARITY = 0.35
-_PROBE = "A bank recognises its embedder by the vector of this sentence."
-_SPENT = "spent:"
-_TUNED = "tuned:"
 _FEWEST_CANDIDATES = 64
 _NEWEST_ON_A_TOOL = 40
-_SAME_EMBEDDER = 0.97  # A model in 8 bits rounds a little differently on another processor.
 
 
 class CritBank:
@@ -260,40 +255,30 @@ class CritBank:
     def described_modes(self, scope: str | None = None) -> dict[str, str]:
         """Every mode that has a description, whether or not a lesson carries it yet."""
         with self._failing_to("read"):
-            settings = sorted(self._store.settings().items())
-        prefixes = (_mode_key("", None), _mode_key("", scope))
-        return {key[len(start) :]: text for start in prefixes for key, text in settings if key.startswith(start)}
+            return entries.modes_in(self._store.settings(), scope)
 
     def describe_modes(self, descriptions: Mapping[str, str], *, scope: str | None = None) -> None:
         """Record a one-line description for each mode named."""
-        lines = {_mode_key(name, scope): " ".join(text.split()) for name, text in descriptions.items() if text}
-        with self._writing():
-            self._store.set_settings(lines, replace=True)
+        self._set(entries.for_modes(descriptions, scope))
 
     def record_spending(self, spending: Spending) -> None:
         """Note the calls that went into making this bank."""
-        with self._writing():
-            # A key of its own, so that two builds at once lose nothing of each other's.
-            self._store.set_settings({_SPENT + uuid.uuid4().hex: spending}, replace=True)
+        self._set(entries.for_spending(spending))
 
     def spending(self) -> Spending:
         """The calls that builds have spent on this bank, by model and stage."""
-        total: Spending = {}
         with self._failing_to("read"):
-            for key, spent in self._store.settings().items():
-                add_spending(total, spent if key.startswith(_SPENT) else {})
-        return total
+            return entries.spending_in(self._store.settings())
 
     def tunings(self) -> list[Tuning]:
         """What `tune` has chosen, for each generator, task and scope. While the bank is down, as it was last read."""
         with suppress(BankError), self._failing_to("read"):
             self._last_settings = self._store.settings()
-        return [Tuning(**value) for key, value in sorted(self._last_settings.items()) if key.startswith(_TUNED)]
+        return entries.tunings_in(self._last_settings)
 
     def store_tuning(self, tuning: Tuning) -> None:
         """Keep a choice, in place of any other for the same generator, task and scope."""
-        with self._writing():
-            self._store.set_settings({_TUNED + json.dumps(tuning.key): tuning.model_dump(mode="json")}, replace=True)
+        self._set(entries.for_tuning(tuning))
 
     def stats(self, scope: str | None = None) -> dict[str, Any]:
         """The format, the embedder and counts: over every lesson, or over a scope's own and the shared."""
@@ -301,16 +286,7 @@ class CritBank:
             settings, cards = self._store.settings(), self._cards()
         if checked_scope(scope):
             cards = [card for card in cards if card.scope in (None, scope)]
-        return {
-            "format": settings["format"],
-            "embedder": settings.get("embedder", {}).get("name"),
-            "lessons": len(cards),
-            "pending": sum(card.status == "pending" for card in cards),
-            "shared": sum(card.scope is None for card in cards),
-            "scopes": _tally(card.scope for card in cards),
-            "source_models": _tally(card.source_model for card in cards),
-            "modes": _tally(mode for card in cards for mode in card.modes),
-        }
+        return {"format": settings["format"], "embedder": settings.get("embedder", {}).get("name"), **counts(cards)}
 
     def close(self) -> None:
         """Let another process take over a folder's index. The bank can still be used."""
@@ -368,6 +344,10 @@ class CritBank:
             raise InputError(f"The bank at {self.location} has no lesson {', '.join(missing)}.")
         return found
 
+    def _set(self, values: Mapping[str, Any]) -> None:
+        with self._writing():
+            self._store.set_settings(values, replace=True)
+
     def _remember(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Store the settings that are not there yet, and return all. Of two racing writers the first wins."""
         settings = self._store.settings()
@@ -377,24 +357,18 @@ class CritBank:
         return self._store.settings()
 
     def _embed(self, texts: Collection[str]) -> dict[str, Vector]:
-        """Unit vectors. Questions are compared with questions, so both sides are embedded alike."""
         with self._failing_to("embed text for"):
             if not self._embedder_checked:
                 self._check_embedder()
-            return {
-                text: _unit(vector)
-                for batch in batches(texts)
-                for text, vector in zip(batch, self.embedder.embed_documents(list(batch)), strict=True)
-            }
+            return unit_vectors(self.embedder, texts)
 
     def _check_embedder(self) -> None:
-        """Names miss a model swapped behind the same class, so the vector of one sentence is compared."""
-        name, probe = embedder_name(self.embedder), _unit(self.embedder.embed_documents([_PROBE])[0])
-        known = self._remember({"embedder": {"name": name, "probe": probe.tolist()}})["embedder"]
-        if len(known["probe"]) != len(probe) or float(probe @ _unit(known["probe"])) < _SAME_EMBEDDER:
+        own = fingerprint(self.embedder)
+        known = self._remember({"embedder": own})["embedder"]
+        if not same_embedder(known, own):
             raise BankError(
-                f"The bank at {self.location} was filled with the embedder {known['name']}, and {name} gives "
-                "different vectors. Open it with its own embedder, or export it and import into a new bank."
+                f"The bank at {self.location} was filled with the embedder {known['name']}, and {own['name']} "
+                "gives different vectors. Open it with its own embedder, or export it and import into a new bank."
             )
         self._embedder_checked = True
 
@@ -417,18 +391,3 @@ class CritBank:
         except Exception as error:
             cause = str(error).rstrip(".") or type(error).__name__
             raise BankError(f"Could not {verb} the bank at {self.location}: {cause}.") from error
-
-
-def _unit(vector: Sequence[float]) -> Vector:
-    array = np.asarray(vector, np.float32)
-    if not np.isfinite(array).all():
-        raise ValueError("the embedder returned a vector that is not finite")
-    return array / (np.linalg.norm(array) or np.float32(1))
-
-
-def _mode_key(name: str, scope: str | None) -> str:
-    return f"mode:{name}" if scope is None else f"scoped-mode:{len(scope)}:{scope}:{name}"
-
-
-def _tally(names: Iterable[str | None]) -> dict[str, int]:
-    return dict(Counter(filter(None, names)).most_common())

@@ -48,11 +48,6 @@ def sending_text(embedder: Embeddings) -> Embeddings:
     return embedder
 
 
-def embedder_name(embedder: Embeddings) -> str:
-    """What a bank records of its embedder."""
-    return str(getattr(embedder, "model", None) or getattr(embedder, "model_name", type(embedder).__name__))
-
-
 def _windows(ids: list[int]) -> list[list[int]]:
     half = _WINDOW * _MOST_WINDOWS // 2
     kept = ids if len(ids) <= 2 * half else ids[:half] + ids[-half:]

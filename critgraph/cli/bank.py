@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from critgraph.cli.compare import compare
-from critgraph.cli.options import DEFAULT_CONFIG, Bank, ConfigFile, Json, bank_location
+from critgraph.cli.options import DEFAULT_CONFIG, Bank, ConfigFile, Json, bank_location, load
 from critgraph.cli.output import excerpt, say, say_json, section, table
 from critgraph.errors import InputError
 
@@ -28,8 +29,6 @@ def _open(bank: str | None, config: Path, *, create: bool = False) -> "CritBank"
 
 def _owner(scope: str | None, bank: str | None, config: Path) -> str | None:
     """Lessons for the config's bank go to the config's scope, not to everyone."""
-    from critgraph.cli.options import load
-
     return load(config).scope if scope is None and bank is None and config.exists() else scope
 
 
@@ -70,8 +69,6 @@ def list_lessons(
     as_json: Json = False,
 ) -> None:
     """List lessons, oldest first."""
-    from itertools import islice
-
     matching = (item for item in _open(bank, config) if scope in (None, item.scope) and mode in (None, *item.modes))
     lessons = islice((item for item in matching if not pending or item.status == "pending"), limit)
     if as_json:

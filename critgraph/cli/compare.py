@@ -9,7 +9,7 @@ from critgraph.cli.options import DEFAULT_CONFIG, Bank, ConfigFile, Json, bank_l
 from critgraph.cli.output import note, say, say_json, table
 
 if TYPE_CHECKING:
-    from critgraph.evaluation.likeness import Figure, Likeness
+    from critgraph.evaluation.profiles import Figure, Likeness
 
 
 def compare(

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from critgraph.cli import figures
 from critgraph.cli.options import (
     DEFAULT_CONFIG,
     AnswerColumn,
@@ -73,6 +72,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Run methods side by side, and write a report. Run it again to resume."""
+    from critgraph.cli import figures
     from critgraph.evaluation import run
     from critgraph.importing import load_object
 
@@ -122,6 +122,7 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Try each of the config's choices in each stage, and write the cheapest good assignment as a config."""
+    from critgraph.cli import figures
     from critgraph.evaluation import capacity
 
     settings = load(config).with_task(task).fitted_to(questions)

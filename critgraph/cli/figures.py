@@ -1,17 +1,14 @@
-"""An evaluation in the terminal."""
+"""An evaluation in the terminal. Commands import this only when they run."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from critgraph.cli.output import say, say_json, table
+from critgraph.evaluation.capacity import AS_CONFIGURED
+from critgraph.evaluation.report.wording import amount, percent
+from critgraph.evaluation.results import REPORT_FILE, ROWS_FILE, ArmResult, Evaluation, Share, Sweep
 
-if TYPE_CHECKING:
-    from critgraph.evaluation.results import ArmResult, Evaluation, Share, Sweep
 
-
-def show(found: "Evaluation", *, as_json: bool, config: Path | None = None) -> None:
-    from critgraph.evaluation.results import REPORT_FILE, ROWS_FILE
-
+def show(found: Evaluation, *, as_json: bool, config: Path | None = None) -> None:
     if as_json:
         say_json(found.to_json() | ({"config": str(config)} if config else {}))
         return
@@ -24,7 +21,7 @@ def show(found: "Evaluation", *, as_json: bool, config: Path | None = None) -> N
     say(f"\nCost is per question, in {found.cost_unit}.")
     if found.bank and found.bank.spending:
         calls = sum(used["calls"] for usage in found.bank.spending.values() for used in usage.values())
-        priced = "" if found.bank.cost is None else f", and cost {_amount(found.bank.cost)} in all"
+        priced = "" if found.bank.cost is None else f", and cost {amount(found.bank.cost)} in all"
         say(f"Building the bank of {found.bank.lessons:,} lessons took {calls:,} calls{priced}.")
     for text in found.notes:
         say(text)
@@ -34,14 +31,14 @@ def show(found: "Evaluation", *, as_json: bool, config: Path | None = None) -> N
         say(f"Config: {config}")
 
 
-def _arms(found: "Evaluation") -> None:
+def _arms(found: Evaluation) -> None:
     rows = []
     for arm in found.arms:
         change = ["", "", ""]
         if versus := arm.against_baseline:
             gain = f"{100 * versus.gain:+.1f} ({100 * versus.low:.0f} to {100 * versus.high:.0f})"
             change = [gain, f"{versus.fixed}/{versus.broken}", f"{versus.finding} (p={versus.p_value:.2g})"]
-        rows.append([arm.name, _percent(arm.accuracy), *change, _amount(arm.cost)])
+        rows.append([arm.name, _share(arm.accuracy), *change, amount(arm.cost)])
     say()
     table(["arm", "accuracy", "gain", "fixed/broken", "finding", "cost"], rows)
     reviewed = [arm for arm in found.arms if arm.critic or arm.similarity is not None]
@@ -50,9 +47,9 @@ def _arms(found: "Evaluation") -> None:
         rows = [
             [
                 arm.name,
-                _percent(arm.critic.readable if arm.critic else None),
+                _share(arm.critic.readable if arm.critic else None),
                 _decimal(arm.critic.f1 if arm.critic else None),
-                _percent(arm.critic.misleading if arm.critic else None),
+                _share(arm.critic.misleading if arm.critic else None),
                 _decimal(arm.similarity),
             ]
             for arm in reviewed
@@ -60,7 +57,7 @@ def _arms(found: "Evaluation") -> None:
         table(["arm", "readable verdicts", "critic F1", "misleading", "revision like draft"], rows)
 
 
-def _stages(found: "Evaluation") -> None:
+def _stages(found: Evaluation) -> None:
     rows = []
     for arm in found.arms:
         for at, (stage, used) in enumerate(arm.stages.items()):
@@ -73,9 +70,7 @@ def _stages(found: "Evaluation") -> None:
     table(["per question", "stage", "calls", "input", "cached", "output", "p50 s", "p95 s"], rows)
 
 
-def _sweep(found: "Evaluation", sweep: "Sweep") -> None:
-    from critgraph.evaluation.capacity import AS_CONFIGURED
-
+def _sweep(found: Evaluation, sweep: Sweep) -> None:
     for curve in sweep.curves:
         say(f"\nVarying the {curve.stage}: range {100 * curve.range:.1f}, deviation {100 * curve.deviation:.1f} points")
         rows = (
@@ -83,9 +78,9 @@ def _sweep(found: "Evaluation", sweep: "Sweep") -> None:
                 point.model,
                 f"{point.draft.value:.0%}",
                 f"{point.control.value:.0%}",
-                _percent(point.accuracy),
+                _share(point.accuracy),
                 f"{point.misleading.value:.0%}" if point.misleading else "-",
-                _amount(found[point.arm].cost),
+                amount(found[point.arm].cost),
                 f"below its draft ({point.against_draft.finding})" if point.below_draft else "",
             ]
             for point in curve.points
@@ -99,18 +94,14 @@ def _sweep(found: "Evaluation", sweep: "Sweep") -> None:
         say(f"  As configured: {_result(found[AS_CONFIGURED])}")
 
 
-def _result(arm: "ArmResult") -> str:
+def _result(arm: ArmResult) -> str:
     versus = f", and {arm.against_baseline.finding} against the plain draft" if arm.against_baseline else ""
-    return f"{_percent(arm.accuracy)} at a cost of {_amount(arm.cost)}{versus}"
+    return f"{_share(arm.accuracy)} at a cost of {amount(arm.cost)}{versus}"
 
 
-def _percent(share: "Share | None") -> str:
-    return f"{share.value:.1%} ({100 * share.low:.0f} to {100 * share.high:.0f})" if share else "-"
+def _share(share: Share | None) -> str:
+    return f"{percent(share.value)} ({100 * share.low:.0f} to {100 * share.high:.0f})" if share else "-"
 
 
 def _decimal(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
-
-
-def _amount(cost: float) -> str:
-    return f"{cost:,.0f}" if cost >= 100 else f"{cost:.3g}"

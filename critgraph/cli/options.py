@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from critgraph.errors import InputError
+
 if TYPE_CHECKING:
     from critgraph.config import Config
 
@@ -40,8 +42,6 @@ def load(config: Path) -> "Config":
 
 def bank_location(bank: str | None, config: Path) -> str:
     """`--bank`, or else the config's bank."""
-    from critgraph.errors import InputError
-
     location = bank if bank is not None else load(config).bank if config.exists() else None
     if location is None:
         raise InputError(f"Name the bank with --bank FOLDER_OR_URL, or with bank = in {config}.")

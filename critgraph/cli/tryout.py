@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from critgraph.cli import figures
 from critgraph.cli.options import AnswerColumn, Concurrency, Fresh, Json, Limit, Out, QuestionColumn, SolutionColumn
 from critgraph.cli.output import excerpt, note
 from critgraph.errors import InputError
@@ -51,6 +50,7 @@ def tryout(
     as_json: Json = False,
 ) -> None:
     """See what critgraph gains and costs on your data: it writes a bank, a report and a config."""
+    from critgraph.cli import figures
     from critgraph.config import Config, task_table
     from critgraph.learning.guessing import guess_task
     from critgraph.learning.tryout import try_out

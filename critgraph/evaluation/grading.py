@@ -3,7 +3,6 @@
 import threading
 from dataclasses import dataclass
 
-from critgraph.concurrency import Stopped
 from critgraph.evaluation.answers import Answered, Arm, Asked
 from critgraph.evaluation.arms import Setup
 from critgraph.evaluation.cache import CallCache
@@ -13,7 +12,7 @@ from critgraph.models.calls import calls_through
 from critgraph.models.keys import digest
 from critgraph.models.usage import Spending, by_stage
 from critgraph.questions import Question
-from critgraph.steps import run
+from critgraph.steps import Stopped, run
 from critgraph.tasks.grading import graded
 from critgraph.tasks.judge import Case
 

@@ -3,12 +3,12 @@
 import threading
 import time
 
-from critgraph.concurrency import Stopped
 from critgraph.errors import PromptTooLongError, StageError
 from critgraph.evaluation.cache import CallCache
 from critgraph.models.calls import Call, Reply
 from critgraph.models.faults import model_name
 from critgraph.models.usage import Spending, add_spending
+from critgraph.steps import Stopped
 
 
 class Meter:

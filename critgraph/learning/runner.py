@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from critgraph.bank import CritBank, Lesson
-from critgraph.concurrency import Stopped, each
+from critgraph.concurrency import each
 from critgraph.errors import BankError
 from critgraph.learning.discovery import merge_names, name_failures
 from critgraph.learning.journal import Journal
@@ -17,7 +17,7 @@ from critgraph.models.faults import model_name
 from critgraph.models.keys import digest, model_key
 from critgraph.models.usage import Spending, Usage, add_spending, add_usage
 from critgraph.questions import Question
-from critgraph.steps import Effect, Step, run
+from critgraph.steps import Effect, Step, Stopped, run
 
 T = TypeVar("T")
 _DISCOVERY_MISTAKES = 100

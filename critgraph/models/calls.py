@@ -1,7 +1,6 @@
 """One call to a model, sync or async, and the reply that it gives."""
 
 import math
-import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,6 +21,7 @@ from langgraph.errors import GraphBubbleUp
 from critgraph.errors import PausedError, PromptTooLongError, StageError
 from critgraph.models.agents import RUN
 from critgraph.models.breaker import breaker
+from critgraph.models.control_tokens import defused
 from critgraph.models.endpoints import MAX_TOKENS, TIMEOUT, Endpoint
 from critgraph.models.faults import describe, explain, model_name
 from critgraph.models.usage import StageUsage, Usage, add_usage
@@ -31,11 +31,6 @@ from critgraph.thinking import split_thinking
 SAMPLING_TEMPERATURE = 0.7
 _SHORTEST_OUTPUT = 128
 _CONSTRAINT, _LOGPROBS = "structured_outputs", "logprobs"
-# Servers turn these into real turn boundaries, even in the middle of a message.
-_CONTROL_TOKEN = re.compile(
-    r"<(?=[|\uff5c][\w\u2581]+[|\uff5c]?>|\w+\|>|(?:start|end)_of_turn>|</?SYS>>)"
-    r"|\[(?=/?(?:INST|SYSTEM_PROMPT)\])"
-)
 
 
 @dataclass(frozen=True)
@@ -165,7 +160,7 @@ class Call:
             options[_LOGPROBS] = True
         config = stage_config(self.stage, self.visible)
         config["run_name"] = self.stage
-        messages = [_defused(message) for message in self.messages]
+        messages = [defused(message) for message in self.messages]
         changes = {name: value for name, value in changes.items() if getattr(model, name, None) != value}
         return model.model_copy(update=changes) if changes else model, messages, config, options
 
@@ -287,20 +282,3 @@ def ask(call: Call, usage: Usage, *, shorten: bool = True) -> Step[Reply]:
                 model.refused.update(wanted - call.extras)
             add_usage(usage, reply.usage)
             return reply
-
-
-def defuse(text: str) -> str:
-    """The text with a space inside each chat-template token, so that it cannot open a turn."""
-    return _CONTROL_TOKEN.sub(r"\g<0> ", text)
-
-
-def _defused(message: BaseMessage) -> BaseMessage:
-    def walk(part: Any) -> Any:
-        if isinstance(part, str):
-            return defuse(part)
-        if isinstance(part, list):
-            return [walk(block) for block in part]
-        return {**part, "text": defuse(part["text"])} if part.get("type") == "text" else part
-
-    content = walk(message.content)
-    return message if content == message.content else message.model_copy(update={"content": content})

@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 
 from critgraph.errors import InputError
-from critgraph.models.calls import defuse
+from critgraph.models.control_tokens import defuse
 from critgraph.validation import unknown
 
 PROMPT_NAMES = (

@@ -14,7 +14,8 @@ from critgraph.bank.lesson import NO_CRITIQUE
 from critgraph.concurrency import each
 from critgraph.errors import PromptTooLongError, StageError
 from critgraph.evaluation.cache import CallCache
-from critgraph.models.calls import Call, defuse
+from critgraph.models.calls import Call
+from critgraph.models.control_tokens import defuse
 from critgraph.models.faults import model_name
 from critgraph.models.keys import digest, model_key
 from critgraph.questions import Question

@@ -8,7 +8,8 @@ from langchain_core.messages import BaseMessage, HumanMessage, convert_to_openai
 
 from critgraph.errors import CritGraphError
 from critgraph.evaluation.cache import CallCache
-from critgraph.models.calls import Call, Reply, ask, defuse
+from critgraph.models.calls import Call, Reply, ask
+from critgraph.models.control_tokens import defuse
 from critgraph.models.keys import digest
 from critgraph.questions import Question
 from critgraph.stages.critique import critic_call
