@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import fields
 from inspect import isgenerator
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Any, Unpack, cast
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -52,11 +52,13 @@ class _Node(Runnable[Any, Any]):
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> Any:
         with within(config or ensure_config()):
-            return run(done) if isgenerator(done := self._function(input)) else done
+            done = self._function(input)
+            return run(cast(Step[Any], done)) if isgenerator(done) else done
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> Any:
         with within(config or ensure_config()):
-            return await arun(done) if isgenerator(done := self._function(input)) else done
+            done = self._function(input)
+            return await arun(cast(Step[Any], done)) if isgenerator(done) else done
 
 
 class Nodes:
@@ -144,7 +146,8 @@ class Nodes:
     def _turn(self, state: Any) -> Turn:
         own = self._own(state)
         # A stage changes these lists and dicts, and the attempts, but nothing deeper.
-        parts = {key: copy(own[key]) for key in TURN_KEYS} | {"attempts": list(map(copy, own["attempts"]))}
+        parts = {key: copy(own[key]) for key in TURN_KEYS}
+        parts["attempts"] = list(map(copy, own["attempts"]))
         return Turn(_get(state, "messages"), **parts)
 
     def _update(self, state: Any, turn: Turn, **more: object) -> Update:

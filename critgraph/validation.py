@@ -3,6 +3,7 @@
 import difflib
 import math
 from collections.abc import Iterable
+from inspect import signature
 from types import UnionType
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -93,3 +94,14 @@ class Checked(BaseModel, frozen=True, hide_input_in_errors=True):
             )
             listed = "; ".join(f"{place}: {cause}" if place else cause for place, cause in causes)
             raise InputError(f"{where}: {listed}") from None
+
+
+def takes(count: int, function: object, must_be: str) -> None:
+    """Refuse anything but `None` or a function that can be called with so many arguments."""
+    try:
+        if function is not None:
+            signature(function).bind(*range(count))  # type: ignore[arg-type]
+    except TypeError:
+        raise InputError(must_be) from None
+    except ValueError:  # A built-in function may not tell its signature.
+        pass

@@ -15,11 +15,10 @@ from critgraph.models.assignment import Model, chat_model
 from critgraph.models.prompting import Replacement, checked_prompts
 from critgraph.redaction import Redact
 from critgraph.stages.label import Labeller
-from critgraph.stages.pipeline import takes
 from critgraph.stages.remember import Incident, remember
 from critgraph.steps import Step, arun, blocking, run
 from critgraph.tool_calls import as_calls, write_calls
-from critgraph.validation import not_too_long, of_type, scope_name, unknown
+from critgraph.validation import not_too_long, of_type, scope_name, takes, unknown
 
 logger = logging.getLogger(__name__)
 

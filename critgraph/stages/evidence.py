@@ -36,13 +36,13 @@ def add_attempt(pipeline: Pipeline, turn: Turn, stage: Stage, reply: Reply, revi
     if reply.text.startswith("<lesson>") and turn.lessons and stage != "trial" and not reply.truncated:
         turn.warn(f"{describe(stage, pipeline.models[stage])} imitated its lessons instead of answering.")
         attempt["failure"] = "That is another note, not an answer. Reply to the request itself."
-    elif (defect := reply.defect) and not (reply.truncated and pipeline.task.whole(reply.text)):
-        turn.warn(f"{describe(stage, pipeline.models[stage])} {defect}")
-        attempt["failure"] = "The answer was cut off before its end." if reply.truncated else "The answer is empty."
     else:
-        if defect:
-            turn.warn(f"{describe(stage, pipeline.models[stage])} {defect}")
-        yield from examine(pipeline, turn, attempt)
+        if reply.defect:
+            turn.warn(f"{describe(stage, pipeline.models[stage])} {reply.defect}")
+        if reply.defect and not (reply.truncated and pipeline.task.whole(reply.text)):
+            attempt["failure"] = "The answer was cut off before its end." if reply.truncated else "The answer is empty."
+        else:
+            yield from examine(pipeline, turn, attempt)
     if attempt["failure"]:
         attempt["check"] = "failed"
     turn.attempts.append(attempt)

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from inspect import signature
 from typing import Literal, TypedDict, Unpack, get_args
 
 from critgraph.bank import CritBank
@@ -17,7 +16,7 @@ from critgraph.models.prompting import Replacement, checked_prompts
 from critgraph.redaction import Redact
 from critgraph.stages.answering import Layout
 from critgraph.tasks import Task, Text
-from critgraph.validation import at_least, checked_scope, of_type, unknown
+from critgraph.validation import at_least, checked_scope, of_type, takes, unknown
 
 Method = Literal["auto", "static", "dynamic", "ctrl"]
 Retry = Literal["revise", "resample", "retrieve"]
@@ -216,17 +215,6 @@ def create_pipeline(
     if bank is None or method != "auto" or options.get("tuned") is False:
         return pipeline
     return replace(pipeline, tunings={tuning.key: tuning for tuning in bank.tunings()})
-
-
-def takes(count: int, function: object, must_be: str) -> None:
-    """Refuse anything but `None` or a function that can be called with so many arguments."""
-    try:
-        if function is not None:
-            signature(function).bind(*range(count))  # type: ignore[arg-type]
-    except TypeError:
-        raise InputError(must_be) from None
-    except ValueError:  # A built-in function may not tell its signature.
-        pass
 
 
 def _check(pipeline: Pipeline) -> None:
