@@ -21,11 +21,12 @@ pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is
 
 SLEEPER = "```python\nimport time\ntime.sleep(600)\n```"
 SCRIPT = r"""
-import sys, threading
+import signal, sys, threading
 from critgraph import endpoint, evaluate, judge
 from critgraph.tasks import Code, Json, Math
 from critgraph.testing import ScriptedModel
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background inherits one that ignores it.
 assert Math().grade(r"\boxed{\sqrt{16}}", "4") and Json({"pattern": "a"}).check("", '"b"')
 settings = {"models": ScriptedModel(sys.argv[2]), "task": Code(seconds=600), "arms": ["zero-shot"], "progress": False}
 threading.Thread(target=evaluate, args=[[("Wait.", "assert wait()")]], kwargs=settings, daemon=True).start()
