@@ -17,7 +17,6 @@ from critgraph.evaluation.grading import Examiner, Marked
 from critgraph.graph import create_graph
 from critgraph.models.calls import Call, Reply
 from critgraph.models.faults import model_name
-from critgraph.models.keys import digest
 from critgraph.models.usage import Spending, add_spending, by_stage
 from critgraph.questions import Question, wording
 
@@ -33,7 +32,8 @@ class Candidate:
     plain: bool = False
 
     def __hash__(self) -> int:
-        return hash((digest(self.tuning.model_dump(exclude={"measured"})), self.without))
+        tuning = self.tuning
+        return hash((frozenset((tuning.showing | tuning.reviewing).items()), tuning.pinned, self.without))
 
     def changed(self, **fields: Any) -> "Candidate":
         return replace(self, tuning=self.tuning.model_copy(update=fields))
