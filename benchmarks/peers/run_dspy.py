@@ -39,7 +39,7 @@ def learn():
     shuffled = Random(0).sample(examples, len(examples))
     reflection = model.copy(temperature=1.0, max_tokens=512)
     tuner = dspy.GEPA(
-        graded, max_metric_calls=job["calls"], reflection_lm=reflection, reflection_minibatch_size=8, num_threads=32
+        graded, max_metric_calls=job["calls"], reflection_lm=reflection, reflection_minibatch_size=16, num_threads=32
     )
     return tuner.compile(program, trainset=shuffled[32:], valset=shuffled[:32]).signature.instructions
 
