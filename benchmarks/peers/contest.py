@@ -16,7 +16,7 @@ from critgraph.evaluation import statistics
 
 LARGE, SMALL = "HuggingFaceTB/SmolLM2-1.7B-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"
 PEERS = {"dspy": "dspy[numpy]==3.5.1", "its_hub": "its_hub[lm]==1.2.0"}
-AT_ONCE, TUNING_CALLS = 64, 400
+TUNING_CALLS = 400
 
 
 class Contest:
@@ -29,8 +29,9 @@ class Contest:
         parser.add_argument("--large", required=True, metavar="URL")
         parser.add_argument("--small", metavar="URL")
         parser.add_argument("--only", nargs="*", metavar="ARM", help="run just these, and show those that are done")
+        parser.add_argument("--at-once", type=int, default=64, metavar="N")
         args = parser.parse_args()
-        self.data, self.work, self.only = args.data, args.work, args.only
+        self.data, self.work, self.only, self.at_once = args.data, args.work, args.only, args.at_once
         self.task, self.max_tokens = task(args.data), max_tokens
         self.meter = Meter({LARGE: args.large, SMALL: args.small}, args.work)
         self.meter.functions.update(grade=self.task.grade, extract=self.task.extract)
@@ -52,7 +53,7 @@ class Contest:
         return json.loads(file.read_text()) if file.exists() else None
 
     def each(self, answer, rows):
-        with ThreadPoolExecutor(AT_ONCE) as pool:
+        with ThreadPoolExecutor(self.at_once) as pool:
             return list(pool.map(answer, rows))
 
     def build(self, arm, bank, rows, attempt="the attempt"):
@@ -65,13 +66,13 @@ class Contest:
             task=self.task,
             samples=1,
             prompts={"lesson": f"Say in one short sentence what {attempt} got wrong."},
-            concurrency=AT_ONCE,
+            concurrency=self.at_once,
             progress=False,
         )
         return f"{report.lessons} lessons from {report.questions} questions."
 
     def tune(self, arm, bank, rows, **settings):
-        settings |= {"task": self.task, "calls": TUNING_CALLS, "concurrency": AT_ONCE, "progress": False}
+        settings |= {"task": self.task, "calls": TUNING_CALLS, "concurrency": self.at_once, "progress": False}
         return tune(bank, rows, models=self.model(arm), out=self.work / arm, **settings).summary()
 
     def ours(self, models, rows, **options):
@@ -93,7 +94,7 @@ class Contest:
             venv.create(folder, with_pip=True)
             subprocess.run([folder / "bin/pip", "install", "-q", PEERS[package]], check=True)
             (folder / "ready").touch()
-        job |= {"url": self.meter.url(arm, shares), "root": self.meter.root, "model": LARGE, "at_once": AT_ONCE}
+        job |= {"url": self.meter.url(arm, shares), "root": self.meter.root, "model": LARGE, "at_once": self.at_once}
         job |= {"max_tokens": self.max_tokens, "instructions": self.task.instructions}
         file = self.work / f"{arm}.job"
         file.write_text(json.dumps(job))

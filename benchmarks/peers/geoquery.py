@@ -66,9 +66,12 @@ parts = {
     "no-second-opinion": ablated(min_confidence=0.0),
     "draft-only": ablated(rounds=0),
     "no-tuning": ablated(tuned=False),
-    "no-critiques": ablated(layout="corrections"),
-    "no-corrections": ablated(layout="paper"),
-    "no-lessons": ablated(k=0),
     "trial-and-modes": ablated(helped=True),
+    "no-critiques": ablated(layout="corrections", rounds=0),
+    "no-corrections": ablated(layout="paper", rounds=0),
+    "no-lessons": ablated(k=0, rounds=0),
 }
-contest.table({name: contest.once(name, work, ["auto"]) for name, work in parts.items()}, test[::3], "all")
+done = {name: contest.once(name, work, ["auto"]) for name, work in parts.items()}
+drafts = {name: done.pop(name) for name in ("no-critiques", "no-corrections", "no-lessons")}
+contest.table(done, test[::3], "all")
+contest.table({"draft-only": done["draft-only"]} | drafts, test[::3], "draft-only")

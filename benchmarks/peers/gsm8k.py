@@ -21,7 +21,7 @@ def voting(method, threshold=None):
 
 built = contest.once("build", lambda arm: contest.build(arm, bank, train[:40]))
 # The target is half of self-consistency's compute, which is about this many plain answers.
-tuned = contest.once("tune", lambda arm: contest.tune(arm, bank, train, max_cost=1.25), ["build"])
+tuned = contest.once("tune", lambda arm: contest.tune(arm, bank, train, max_cost=1.3), ["build"])
 contest.one_off(build=built, tune=tuned)
 arms = {
     "auto": lambda arm: contest.ours(contest.model(arm), test, bank=bank),

@@ -30,6 +30,7 @@ from critgraph.validation import at_least, positive
 CALLS = 1000
 FEWEST_CALLS = 20
 _PINNED = 4
+_ENOUGH_TO_PRICE = 4  # questions
 _LEAD = 0.5  # standard errors. With a whole one, a few dozen questions would often hide a real gain.
 _NEXT_TO_NOTHING = 1.1  # times the cost of the plain answer
 
@@ -115,15 +116,18 @@ def measure(examiner: Examiner, plan: Plan, calls: int, max_cost: float | None =
     usual = Candidate(start).changed(reviewing=candidates.DRAFT_ONLY, dropped=candidates.HELPERS)
     plain = replace(usual.changed(showing={"k": 0}), plain=True)
     questions = sorted(plan.questions, key=lambda item: digest(item.question))[: calls // 2]
-    first = trials.run("Plain", [plain, usual], questions[: max(2, calls // 16)])
-    if not first:
+    opening = questions[: max(2, calls // 16)]
+    if not (first := trials.run("Plain", [plain, usual], opening[:_ENOUGH_TO_PRICE] if max_cost else opening)):
         raise InputError(f"{calls} calls did not suffice to answer one question. Allow more.")
     race, best = Race(trials, questions, plain, max_cost or math.inf), usual
+    affordable = race.relative_cost(usual, first) <= race.max_cost
+    trials.run("Plain", [plain, usual] if affordable else [plain], opening)
     if lessons:
         bank = trials.bank_of(usual)
         shown = {item: [found.id for found in bank.search(item.question, 3, pipeline.scope)] for item in questions}
         own = {lesson.id for lesson in lessons if lesson.scope == pipeline.scope}
-        usual = replace(usual, without=harmful(trials, usual, plain, shown, own, trials.left / 10))
+        if affordable:
+            usual = replace(usual, without=harmful(trials, usual, plain, shown, own, trials.left / 10))
         often = Counter(id_ for ids in shown.values() for id_ in ids if id_ not in usual.without)
         solved = {
             wording(item.question): item.id for item in lessons if item.correction and item.id not in usual.without
