@@ -120,11 +120,13 @@ def test_a_streamed_reply_has_a_confidence(server):
 @pytest.mark.parametrize("refused", [{"logprobs"}, {"structured_outputs"}, {"logprobs", "structured_outputs"}])
 def test_only_what_a_server_refuses_is_dropped_and_it_is_not_asked_again(server, refused):
     fake = server(lambda body: (400, "Unexpected fields") if refused & body.keys() else "hi")
-    call = Call("critic", endpoint("m", fake.url), [HumanMessage("hello")], pattern="hi", scored=True)
-    assert run(ask(call, {})).text == "hi"
-    fake.bodies.clear()
-    assert run(ask(call, {})).text == "hi"
-    assert [call.extras - body.keys() for body in fake.bodies] == [refused]
+    plain = Call("critic", endpoint("m", fake.url), [HumanMessage("hello")])
+    calls = [replace(plain, pattern="hi"), replace(plain, scored=True)]
+    for _ in range(2):
+        fake.bodies.clear()
+        assert [run(ask(call, {})).text for call in calls] == ["hi", "hi"]
+    dropped = [call.extras - body.keys() for call, body in zip(calls, fake.bodies, strict=True)]
+    assert set.union(*dropped) == refused
 
 
 def test_a_bad_request_is_not_taken_for_a_refusal_of_scores(server):

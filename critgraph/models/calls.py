@@ -261,10 +261,6 @@ def ask(call: Call, usage: Usage, *, shorten: bool = True) -> Step[Reply]:
     if not isinstance(model, BaseChatOpenAI) or _LOGPROBS in getattr(model, "refused", ()):
         call = replace(call, scored=False)
     wanted = call.extras
-    # One at a time, so that a server is not taken to refuse both when it refuses one.
-    plainer: list[dict[str, Any]] = [{"pattern": None, "scored": False}] if wanted else []
-    if call.pattern and call.scored:
-        plainer[:0] = [{"scored": False}, {"pattern": None, "scored": True}]
     while True:
         try:
             reply: Reply = yield call
@@ -274,9 +270,9 @@ def ask(call: Call, usage: Usage, *, shorten: bool = True) -> Step[Reply]:
                 raise
             call = replace(call, max_tokens=limit // 2)
         except StageError as error:
-            if not plainer or error.status not in {400, 422}:
+            if not call.extras or error.status not in {400, 422}:
                 raise
-            call = replace(call, **plainer.pop(0))
+            call = replace(call, pattern=None, scored=False)
         else:
             if isinstance(model, Endpoint):
                 model.refused.update(wanted - call.extras)

@@ -124,7 +124,9 @@ def measure(examiner: Examiner, plan: Plan, calls: int, max_cost: float | None =
     trials.run("Plain", [plain, usual] if affordable else [plain], opening)
     if lessons:
         bank = trials.bank_of(usual)
-        shown = {item: [found.id for found in bank.search(item.question, 3, pipeline.scope)] for item in questions}
+        shown = {
+            item: [found.id for found in bank.search(item.question, pipeline.k, pipeline.scope)] for item in questions
+        }
         own = {lesson.id for lesson in lessons if lesson.scope == pipeline.scope}
         if affordable:
             usual = replace(usual, without=harmful(trials, usual, plain, shown, own, trials.left / 10))
