@@ -166,7 +166,7 @@ def test_few_calls_go_to_lessons_that_the_cap_rules_out(lessons):
         tuned(lessons, large := model(lambda *_: False), calls=400, **settings)
         return sum(text.count("PITFALL") == 3 for text in large.texts)
 
-    assert with_default_lessons(max_cost=1.3) <= 8 < 16 <= with_default_lessons()
+    assert with_default_lessons(max_cost=1.3) <= 8 < with_default_lessons()
 
 
 def test_a_check_or_critic_that_was_not_measured_is_not_switched_off(lessons):

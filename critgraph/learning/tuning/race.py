@@ -29,9 +29,11 @@ class Race:
         end, asked, each = trials.used + min(calls, trials.left), 0, float(len(running))
         done: list[Question] = []
         while len(running) > 1 and asked < len(self.questions):
-            if (affordable := int((end - trials.used) / each)) < 1 and done:
+            # A small wave takes as long as a large one, since its slowest question sets the pace.
+            if (affordable := int((end - trials.used) / each)) < min(_FEWEST_IN_A_WAVE, len(done)):
                 break
-            wave = self.questions[asked : asked + max(affordable // 2, min(affordable, _FEWEST_IN_A_WAVE), 1)]
+            size = affordable * 3 // 4 if done else affordable // 2
+            wave = self.questions[asked : asked + max(size, min(affordable, _FEWEST_IN_A_WAVE), 1)]
             start, known = trials.used, len(trials.answered(running[1:], wave))
             if not (answered := trials.run(title, running, wave)):
                 break
