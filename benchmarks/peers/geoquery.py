@@ -48,9 +48,8 @@ learnt = contest.once("gepa-learn", dspy("GEPA", calls=TUNING_CALLS))
 contest.one_off(build=built, tune=tuned, gepa=learnt)
 rivals = {
     "auto": lambda arm: contest.ours(contest.model(arm), test, bank=bank),
-    "nearest@3": nearest(3),
     "nearest@6": nearest(6),
-    "knn@4": dspy("KNNFewShot", k=4),
+    "knn@6": dspy("KNNFewShot", k=6),
     "gepa": dspy("Predict", learnt=learnt and learnt["result"]),
 }
 needs = {"auto": ["tune"], "gepa": ["gepa-learn"]}
