@@ -18,22 +18,24 @@ visible = {row["question"]: task.with_tests(row["tests"]) for row in test}
 contest.meter.functions["check"] = lambda question, text: visible[question].check(question, text)
 
 
+def auto(**options):
+    return lambda arm: contest.ours(contest.model(arm, shares="auto"), test, bank=bank, **options)
+
+
 def dspy(method, tries=4):
     job = {"tries": tries, "signature": "question -> code", "questions": [row["question"] for row in test]}
     return lambda arm: contest.peer("dspy", method, arm, "dspy", **job)
 
 
 contest.one_off(tune=contest.once("tune", lambda arm: contest.tune(arm, bank, train)))
-arms = {
-    "auto": lambda arm: contest.ours(contest.model(arm), test, bank=bank),
-    "draft": lambda arm: contest.ours(contest.model(arm, shares="auto"), test, bank=bank, rounds=0),
+ours = {"auto": auto(), "draft": auto(rounds=0), "auto-4-tries": auto(rounds=3)}
+arms = ours | {
     "best-of-n": dspy("BestOfN"),
     "refine": dspy("Refine"),
     "dspy-draft": dspy("BestOfN", 1),
-    "dspy-greedy": dspy("Predict"),
 }
-done = {name: contest.once(name, work, ["tune"] * (name in {"auto", "draft"})) for name, work in arms.items()}
+done = {name: contest.once(name, work, ["tune"] * (name in ours)) for name, work in arms.items()}
 contest.table(done, test, "auto")
-# What each fixes and breaks of its own first attempts.
-for names in (["draft", "auto"], ["dspy-draft", "best-of-n", "refine"]):
+# What each fixes and breaks of the greedy drafts, and DSPy of its own first attempts, which are samples.
+for names in (["draft", "auto", "auto-4-tries", "best-of-n", "refine"], ["dspy-draft", "best-of-n", "refine"]):
     contest.table({name: done[name] for name in names}, test, names[0])
