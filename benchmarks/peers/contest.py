@@ -7,6 +7,7 @@ import subprocess
 import time
 import venv
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 from meter import Meter
@@ -33,6 +34,7 @@ class Contest:
         args = parser.parse_args()
         self.data, self.work, self.only, self.at_once = args.data, args.work, args.only, args.at_once
         self.task, self.max_tokens = task(args.data), max_tokens
+        self.grade = cache(self.task.grade)
         self.meter = Meter({LARGE: args.large, SMALL: args.small}, args.work)
         self.meter.functions.update(grade=self.task.grade, extract=self.task.extract)
 
@@ -105,7 +107,7 @@ class Contest:
         """Each arm's accuracy, its paired gain over the arm `against`, and its mean cost on all its questions."""
         among = among or range(len(rows))
         graded = {
-            name: [bool(self.task.grade(kept["result"][at], rows[at]["answer"])) for at in among]
+            name: [bool(self.grade(kept["result"][at], rows[at]["answer"])) for at in among]
             for name, kept in arms.items()
             if kept
         }
