@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage
 from critgraph import CritBank, CritMiddleware, Models, create_graph, tune
 from critgraph.bank.tuning import Tuning
 from critgraph.errors import BankError, InputError, StageError
+from critgraph.models.keys import digest
 from critgraph.tasks import Math
 from critgraph.testing import ScriptedModel
 
@@ -184,6 +185,18 @@ def test_the_budget_counts_every_model(lessons, calls):
     large, small = model(taught), model(lambda *_: False, "small")
     tuned(lessons, Models(large, trial=small), calls=calls, concurrency=4)
     assert 0 < len(large.prompts) + len(small.prompts) <= calls
+
+
+def test_one_question_that_fails_at_the_opening_is_left_out(empty):
+    first = min((text for text, _ in QUESTIONS), key=digest)
+
+    def right(text, number):
+        if question(number) == first:
+            raise ValueError("odd question")
+        return True
+
+    report = tuned(empty, model(right))
+    assert report.plain.value == 1 and "odd question" in report.errors[0]
 
 
 def test_a_stage_that_is_down_stores_nothing(lessons):

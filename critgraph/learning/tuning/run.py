@@ -117,11 +117,12 @@ def measure(examiner: Examiner, plan: Plan, calls: int, max_cost: float | None =
     plain = replace(usual.changed(showing={"k": 0}), plain=True)
     questions = sorted(plan.questions, key=lambda item: digest(item.question))[: calls // 2]
     opening = questions[: max(2, calls // 16)]
-    if not (first := trials.run("Plain", [plain, usual], opening[:_ENOUGH_TO_PRICE] if max_cost else opening)):
+    priced = _ENOUGH_TO_PRICE if max_cost else len(opening)
+    if not (first := trials.run("Plain", [plain, usual], opening[:priced])):
         raise InputError(f"{calls} calls did not suffice to answer one question. Allow more.")
     race, best = Race(trials, questions, plain, max_cost or math.inf), usual
     affordable = race.relative_cost(usual, first) <= race.max_cost
-    trials.run("Plain", [plain, usual] if affordable else [plain], opening)
+    trials.run("Plain", [plain, usual] if affordable else [plain], opening[priced:])
     if lessons:
         bank = trials.bank_of(usual)
         shown = {
