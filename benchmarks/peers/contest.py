@@ -31,22 +31,31 @@ class Contest:
         parser.add_argument("--small", metavar="URL")
         parser.add_argument("--only", nargs="*", metavar="ARM", help="run just these, and show those that are done")
         parser.add_argument("--at-once", type=int, default=64, metavar="N")
+        parser.add_argument("--every", type=int, default=1, metavar="N", help="a run apart, on each Nth test question")
         args = parser.parse_args()
         self.data, self.work, self.only, self.at_once = args.data, args.work, args.only, args.at_once
+        self.every = args.every
+        self.results = self.work / f"every-{self.every}" if self.every > 1 else self.work
+        self.results.mkdir(parents=True, exist_ok=True)
         self.task, self.max_tokens = task(args.data), max_tokens
         self.grade = cache(self.task.grade)
-        self.meter = Meter({LARGE: args.large, SMALL: args.small}, args.work)
+        self.meter = Meter({LARGE: args.large, SMALL: args.small}, self.results)
         self.meter.functions.update(grade=self.task.grade, extract=self.task.extract)
 
     def model(self, arm, name=LARGE, shares=None, **settings):
         settings = {"max_tokens": self.max_tokens, "timeout": 3600} | settings
         return endpoint(name, self.meter.url(arm, shares), **settings)
 
-    def once(self, arm, work, after=()):
+    def prepare(self, step, work, after=()):
+        """Learning from the training questions, which runs on any share of the test have in common."""
+        return self.once(step, work, after, self.work)
+
+    def once(self, arm, work, after=(), folder=None):
         """Keep the result of `work(arm)` with its cost. Its time counts only if no reply came from the record."""
-        file = self.work / f"{arm}.json"
+        file = (folder or self.results) / f"{arm}.json"
         if not file.exists() and (self.only is None or arm in self.only):
-            if missing := [step for step in after if not (self.work / f"{step}.json").exists()]:
+            done = {kept.stem for place in (self.work, self.results) for kept in place.glob("*.json")}
+            if missing := [step for step in after if step not in done]:
                 raise SystemExit(f"Run {missing[0]} before {arm}.")
             start, result = time.monotonic(), work(arm)
             spent = self.meter.spent[arm]
@@ -98,7 +107,7 @@ class Contest:
             (folder / "ready").touch()
         job |= {"url": self.meter.url(arm, shares), "root": self.meter.root, "model": LARGE, "at_once": self.at_once}
         job |= {"max_tokens": self.max_tokens, "instructions": self.task.instructions}
-        file = self.work / f"{arm}.job"
+        file = self.results / f"{arm}.job"
         file.write_text(json.dumps(job))
         subprocess.run([folder / "bin/python", Path(__file__).with_name(f"run_{package}.py"), method, file], check=True)
         return json.loads(file.read_text())

@@ -10,6 +10,7 @@ from critgraph.tasks import Sql
 
 contest = Contest(__doc__, lambda data: Sql(data / "geography.sqlite"), max_tokens=192)
 train, test = (read_rows(contest.data / f"{split}.jsonl") for split in ("train", "test"))
+test = test[:: contest.every]
 task, bank = contest.task, CritBank(contest.work / "bank")
 contest.meter.functions["embed"] = bank.embedder.embed_documents
 
@@ -42,9 +43,9 @@ def ablated(helped=False, **options):
     return work
 
 
-built = contest.once("build", lambda arm: contest.build(arm, bank, train, "the attempt's query"))
-tuned = contest.once("tune", lambda arm: contest.tune(arm, bank, train), ["build"])
-learnt = contest.once("gepa-learn", dspy("GEPA", calls=TUNING_CALLS))
+built = contest.prepare("build", lambda arm: contest.build(arm, bank, train, "the attempt's query"))
+tuned = contest.prepare("tune", lambda arm: contest.tune(arm, bank, train), ["build"])
+learnt = contest.prepare("gepa-learn", dspy("GEPA", calls=TUNING_CALLS))
 contest.one_off(build=built, tune=tuned, gepa=learnt)
 rivals = {
     "auto": lambda arm: contest.ours(contest.model(arm), test, bank=bank),

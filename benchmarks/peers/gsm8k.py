@@ -9,7 +9,10 @@ from critgraph.tasks import Math
 
 contest = Contest(__doc__, lambda _: Math(), max_tokens=320)
 bank = CritBank(contest.work / "bank")
-train, test = read_rows(contest.data / "train.jsonl")[:200], read_rows(contest.data / "test.jsonl")[:200]
+train, test = (
+    read_rows(contest.data / "train.jsonl")[:200],
+    read_rows(contest.data / "test.jsonl")[: 200 : contest.every],
+)
 shots = [(row["question"], contest.task.solution(row["answer"])) for row in Random(0).sample(train, 4)]
 
 
@@ -19,9 +22,9 @@ def voting(method, threshold=None):
     return lambda arm: contest.peer("its_hub", method, arm, "self-consistency", **job)
 
 
-built = contest.once("build", lambda arm: contest.build(arm, bank, train[:40]))
+built = contest.prepare("build", lambda arm: contest.build(arm, bank, train[:40]))
 # The target is half of self-consistency's compute, which is about this many plain answers.
-tuned = contest.once("tune", lambda arm: contest.tune(arm, bank, train, max_cost=1.3), ["build"])
+tuned = contest.prepare("tune", lambda arm: contest.tune(arm, bank, train, max_cost=1.3), ["build"])
 contest.one_off(build=built, tune=tuned)
 arms = {
     "auto": lambda arm: contest.ours(contest.model(arm), test, bank=bank),

@@ -14,6 +14,7 @@ for row in problems:
     if 11 <= row["task_id"] <= 510:
         question, answer = task.read(row["prompt"], row["test_list"], row)
         test.append({"question": question, "answer": answer, "tests": task.shown_tests(answer)})
+test = test[:: contest.every]
 visible = {row["question"]: task.with_tests(row["tests"]) for row in test}
 contest.meter.functions["check"] = lambda question, text: visible[question].check(question, text)
 
@@ -27,7 +28,7 @@ def dspy(method, tries=4):
     return lambda arm: contest.peer("dspy", method, arm, "dspy", **job)
 
 
-contest.one_off(tune=contest.once("tune", lambda arm: contest.tune(arm, bank, train)))
+contest.one_off(tune=contest.prepare("tune", lambda arm: contest.tune(arm, bank, train)))
 ours = {"auto": auto(), "draft": auto(rounds=0), "auto-4-tries": auto(rounds=3)}
 arms = ours | {
     "best-of-n": dspy("BestOfN"),

@@ -21,7 +21,7 @@ class Meter(ThreadingHTTPServer):
 
     def __init__(self, servers, work):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.servers, self.functions = servers, {}
+        self.servers, self.work, self.functions = servers, work, {}
         self.spent, self.asked, self.lock = defaultdict(Counter), Counter(), threading.Lock()
         self.record = CallCache(work / "record.sqlite")
         self.client = httpx2.Client(timeout=None, limits=httpx2.Limits(max_connections=None))
@@ -44,9 +44,8 @@ class Meter(ThreadingHTTPServer):
         def send():
             sent.append(True)
             url = f"{self.servers[request['model']]}/chat/completions"
-            return (
-                self.client.post(url, json=request | {"cache_salt": record.replace("@", "-")}).raise_for_status().json()
-            )
+            salted = request | {"cache_salt": digest(str(self.work), record)}
+            return self.client.post(url, json=salted).raise_for_status().json()
 
         reply = self.record.keep(f"{key}:{number}", send, lasting=True)
         usage = reply["usage"]

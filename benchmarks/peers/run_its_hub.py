@@ -40,7 +40,7 @@ def algorithm():
 async def main():
     settings = {"temperature": 0.7, "max_completion_tokens": job["max_tokens"]}
     model = its_hub.OpenAICompatibleLanguageModel(job["url"], "none", job["model"], **settings)
-    slots = asyncio.Semaphore(job["at_once"] // 3)
+    slots = asyncio.Semaphore(max(1, job["at_once"] // 3))
 
     async def answer(question):
         turns = [
