@@ -113,13 +113,16 @@ class Contest:
         return json.loads(file.read_text())
 
     def table(self, arms, rows, against, among=None):
-        """Each arm's accuracy, its paired gain over the arm `against`, and its mean cost on all its questions."""
-        among = among or range(len(rows))
-        graded = {
-            name: [bool(self.grade(kept["result"][at], rows[at]["answer"])) for at in among]
-            for name, kept in arms.items()
-            if kept
-        }
+        """Each arm's accuracy, its paired gain over the arm `against`, and its mean cost on all its questions.
+
+        An arm has answered either all the rows, or just those whose places are `among`.
+        """
+        among, graded = among or range(len(rows)), {}
+        for name, kept in arms.items():
+            if kept:
+                places = range(len(rows)) if len(kept["result"]) == len(rows) else among
+                answers = dict(zip(places, kept["result"], strict=True))
+                graded[name] = [bool(self.grade(answers[at], rows[at]["answer"])) for at in among]
         print(
             f"\n| n = {len(among)} | Right | Gain on {against} | Fixed / broken | Calls | In (uncached) / out |", end=""
         )
