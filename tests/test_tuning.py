@@ -187,16 +187,29 @@ def test_the_budget_counts_every_model(lessons, calls):
     assert 0 < len(large.prompts) + len(small.prompts) <= calls
 
 
-def test_one_question_that_fails_at_the_opening_is_left_out(empty):
-    first = min((text for text, _ in QUESTIONS), key=digest)
+@pytest.mark.parametrize(("place", "settings"), [(0, {}), (4, {"calls": 80, "max_cost": 2})])
+def test_one_question_that_fails_is_left_out(empty, place, settings):
+    odd = sorted((text for text, _ in QUESTIONS), key=digest)[place]
 
     def right(text, number):
-        if question(number) == first:
+        if question(number) == odd:
             raise ValueError("odd question")
         return True
 
-    report = tuned(empty, model(right))
+    report = tuned(empty, model(right), **settings)
     assert report.plain.value == 1 and "odd question" in report.errors[0]
+
+
+def test_the_callers_rounds_hold_where_no_lesson_is_worth_showing(lessons):
+    def reply(messages):
+        text = "\n".join(message.text for message in messages)
+        number = int(re.findall(r"double (\d+)", text)[-1])
+        if taught(text, number):
+            return "\\boxed{0}"
+        return f"\\boxed{{{2 * number}}}" if number % 2 or "review" in text else "So 1 + 1 = 3. \\boxed{3}"
+
+    report = tuned(lessons, ScriptedModel(reply), rounds=1)
+    assert report.tuning.showing == {"k": 0} and report.tuning.reviewing["rounds"] == 1
 
 
 def test_a_stage_that_is_down_stores_nothing(lessons):

@@ -59,6 +59,8 @@ class Contest:
                 raise SystemExit(f"Run {missing[0]} before {arm}.")
             start, result = time.monotonic(), work(arm)
             spent = self.meter.spent[arm]
+            if spent["refused"]:  # A peer may carry on without the reply, and would seem worse than it is.
+                raise SystemExit(f"The server refused {spent['refused']} requests of {arm}, so it is not kept.")
             kept = {"result": result, "seconds": None if spent["replayed"] else time.monotonic() - start, **spent}
             file.write_text(json.dumps(kept))
         return json.loads(file.read_text()) if file.exists() else None

@@ -30,8 +30,7 @@ arms = {
     "auto": lambda arm: contest.ours(contest.model(arm), test, bank=bank),
     "self-consistency": voting("whole"),
     "adaptive": voting("adaptive", 0.75),
-    "beta-0.8": voting("beta", 0.8),
-    "beta-0.68": voting("beta", 0.68),
+    "beta": voting("beta", 0.68),
 }
 contest.table(
     {name: contest.once(name, work, ["tune"] * (name == "auto")) for name, work in arms.items()},

@@ -71,6 +71,8 @@ class Handler(BaseHTTPRequestHandler):
             result = self.server.complete(first, rest[0], given) if rest else self.server.functions[first](*given)
             status, body = 200, json.dumps(result).encode()
         except httpx2.HTTPStatusError as error:
+            with self.server.lock:
+                self.server.spent[rest[0]].update(refused=1)
             status, body = error.response.status_code, error.response.content
         with suppress(ConnectionError):
             self.send_response(status)

@@ -1,8 +1,9 @@
 """its_hub's self-consistency, whole and with its two ways to stop early."""
 
 import asyncio
-import random
+from collections import Counter
 from functools import cache
+from zlib import crc32
 
 import aiohttp
 import its_hub
@@ -50,12 +51,15 @@ async def main():
             ChatMessage(role, f"{job['instructions']}\n\n{text}" if role == "user" else text) for role, text in turns
         ]
         async with slots:
-            return (await algorithm().ainfer(model, asked, budget=5))["content"]
+            vote = await algorithm().ainfer(model, asked, budget=5, return_response_only=False)
+        texts = [response["content"] for response in vote.responses]
+        counts = Counter(map(value, texts))
+        # its_hub breaks ties at random. Here the same samples give the same answer, and a readable one wins a tie.
+        return max(texts, key=lambda text: (counts[value(text)], value(text) != text, crc32(text.encode())))
 
     finish(await asyncio.gather(*map(answer, job["questions"])))
     await model.close()
 
 
 aiohttp.client.DEFAULT_TIMEOUT = aiohttp.ClientTimeout()  # Its five minutes are too few for a busy CPU server.
-random.seed(0)
 asyncio.run(main())

@@ -44,7 +44,7 @@ class Race:
         return self._best(running, done) if done else running[0]
 
     def relative_cost(self, candidate: Candidate, questions: Sequence[Question]) -> float:
-        """On the questions that both have answered, where there are any."""
+        """The plain answer is priced on those of the questions that it has answered, or else on its others."""
         both = self.trials.answered([self.plain], questions)
         usual = self.trials.cost(self.plain, both or self.trials.answered([self.plain], self.questions))
         return self.trials.cost(candidate, questions) / usual

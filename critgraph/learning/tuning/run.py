@@ -88,7 +88,7 @@ def tune(
     Args:
         questions: Training questions with answers. They may be those that built the bank: none sees its own lessons.
         calls: The most calls to make, to all models together.
-        max_cost: The most that an answer may cost on average, as a multiple of the plain answer's cost.
+        max_cost: The most that an answer may cost on average on these questions, as a multiple of the plain one's.
         **settings: As for `evaluate`. An option that is set is not tuned.
     """
     at_least(FEWEST_CALLS, calls=calls)
@@ -161,7 +161,8 @@ def _pipeline(setup: Setup) -> Pipeline:
 def _showing(race: Race, usual: Candidate, common: tuple[str, ...]) -> Candidate:
     trials = race.trials
     best = race.winner("Layouts", candidates.layouts(usual, common), trials.left / 6)
-    return race.winner("Amounts", [*candidates.amounts(best, common), race.plain], trials.left * 0.4)
+    bare = replace(race.plain, plain=False)  # The gates start from the winner, under the caller's options.
+    return race.winner("Amounts", [*candidates.amounts(best, common), bare], trials.left * 0.4)
 
 
 def _confidences(race: Race, best: Candidate) -> list[float]:

@@ -95,15 +95,20 @@ class Trials:
         return HeldOut(self._bank, candidate, self._own)
 
     def run(self, title: str | None, candidates: Sequence[Candidate], questions: Sequence[Question]) -> list[Question]:
-        """Gives the questions that every candidate has answered. It raises if most of them fail."""
+        """Gives the questions that every candidate has answered.
+
+        It raises if most of them fail. One failure alone is put down to its question, once another was answered.
+        """
         for candidate in set(candidates) - self._arms.keys():
             self._arms[candidate], self._marks[candidate] = self._arm(candidate), {}
         wanted = [item for item in questions if not all(item in self._marks[each] for each in candidates)]
         settings: Any = {"concurrency": self._concurrency, "progress": self._progress and bool(title and wanted)}
+        settings |= {"outage": is_outage, "all_may_fail": True}
         with self._examiner.cache.watched(self._count):
-            done = each(title or "", lambda item: self._answer(candidates, item), wanted, outage=is_outage, **settings)
+            done = each(title or "", lambda item: self._answer(candidates, item), wanted, **settings)
             errors = [error for _, _, error in done if error]
-        if 2 * len(errors) > len(wanted):
+        tolerated = max(len(questions) / 2, any(self._marks.values()))
+        if len(errors) > tolerated:
             raise errors[0]
         self.errors += map(str, errors)
         return self.answered(candidates, questions)
