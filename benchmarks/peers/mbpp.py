@@ -23,20 +23,16 @@ def auto(**options):
     return lambda arm: contest.ours(contest.model(arm, shares="auto"), test, bank=bank, **options)
 
 
-def dspy(method, tries=4, rows=test):
-    job = {"tries": tries, "signature": "question -> code", "questions": [row["question"] for row in rows]}
-    return lambda arm: contest.peer("dspy", method, arm, "dspy", **job)
+def dspy(method, tries=4):
+    job = {"tries": tries, "signature": "question -> code", "questions": [row["question"] for row in test]}
+    return lambda arm: contest.peer("dspy", method, arm, method, **job)
 
 
 contest.one_off(tune=contest.prepare("tune", lambda arm: contest.tune(arm, bank, train)))
 ours = {"auto": auto(), "draft": auto(rounds=0), "auto-4-tries": auto(rounds=3)}
-arms = ours | {"best-of-n": dspy("BestOfN"), "dspy-draft": dspy("BestOfN", 1)}
+arms = ours | {"best-of-n": dspy("BestOfN"), "dspy-draft": dspy("BestOfN", 1), "refine": dspy("Refine")}
 done = {name: contest.once(name, work, ["tune"] * (name in ours)) for name, work in arms.items()}
 contest.table(done, test, "auto")
 # What each fixes and breaks of the greedy drafts, and DSPy of its own first attempts, which are samples.
-for names in (["draft", "auto", "auto-4-tries", "best-of-n"], ["dspy-draft", "best-of-n"]):
+for names in (["draft", "auto", "auto-4-tries", "best-of-n", "refine"], ["dspy-draft", "best-of-n"]):
     contest.table({name: done[name] for name in names}, test, names[0])
-# Refine's requests for advice take about 4,000 tokens each, so it gets every eighth problem.
-refined = contest.once("refine", dspy("Refine", rows=test[::8]))
-for against in ("auto", "draft"):
-    contest.table(done | {"refine": refined}, test, against, range(0, len(test), 8))
