@@ -84,9 +84,9 @@ class Contest:
         )
         return f"{report.lessons} lessons from {report.questions} questions."
 
-    def tune(self, arm, bank, rows, **settings):
+    def tune(self, arm, bank, rows, shares=None, **settings):
         settings |= {"task": self.task, "calls": TUNING_CALLS, "concurrency": self.at_once, "progress": False}
-        return tune(bank, rows, models=self.model(arm), out=self.work / arm, **settings).summary()
+        return tune(bank, rows, models=self.model(arm, shares=shares), out=self.work / arm, **settings).summary()
 
     def ours(self, models, rows, **options):
         graph = create_graph(models, **{"task": self.task} | options)

@@ -1,6 +1,8 @@
 """GSM8K: tuned `auto` against few-shot self-consistency. DATA has train.jsonl and test.jsonl."""
 
+from contextlib import closing
 from random import Random
+from shutil import copytree
 
 from contest import Contest, read_rows
 
@@ -8,7 +10,6 @@ from critgraph import CritBank
 from critgraph.tasks import Math
 
 contest = Contest(__doc__, lambda _: Math(), max_tokens=320)
-bank = CritBank(contest.work / "bank")
 train, test = (
     read_rows(contest.data / "train.jsonl")[:200],
     read_rows(contest.data / "test.jsonl")[: 200 : contest.every],
@@ -22,18 +23,37 @@ def voting(method, threshold=None):
     return lambda arm: contest.peer("its_hub", method, arm, "self-consistency", **job)
 
 
-built = contest.prepare("build", lambda arm: contest.build(arm, bank, train[:40]))
-# The target is half of self-consistency's compute, which is about this many plain answers.
-tuned = contest.prepare("tune", lambda arm: contest.tune(arm, bank, train, max_cost=1.3), ["build"])
-contest.one_off(build=built, tune=tuned)
-arms = {
-    "auto": lambda arm: contest.ours(contest.model(arm), test, bank=bank),
-    "self-consistency": voting("whole"),
-    "adaptive": voting("adaptive", 0.75),
-    "beta": voting("beta", 0.68),
-}
-contest.table(
-    {name: contest.once(name, work, ["tune"] * (name == "auto")) for name, work in arms.items()},
-    test,
-    "self-consistency",
-)
+def build(arm):
+    with closing(CritBank(contest.work / "bank")) as bank:
+        return contest.build(arm, bank, train[:40])
+
+
+def tuning(cap):
+    """Each cap on cost is tuned on a copy of the bank."""
+
+    def work(arm):
+        bank = copytree(contest.work / "bank", contest.work / f"bank-{cap}", dirs_exist_ok=True)
+        return contest.tune(arm, bank, train, shares="tune", max_cost=cap)
+
+    return contest.prepare(f"tune-{cap}", work, ["build"])
+
+
+def auto(name, cap, shares=None, **options):
+    def work(arm):
+        bank = CritBank(contest.work / f"bank-{cap}")
+        return contest.ours(contest.model(arm, shares=shares), test, bank=bank, **options)
+
+    return contest.once(name, work, [f"tune-{cap}"])
+
+
+built = contest.prepare("build", build)
+# Half of self-consistency's compute is about 1.8 plain answers.
+contest.one_off(build=built, **{f"tune-{cap}": tuning(cap) for cap in (1.3, 1.8)})
+arms = {"auto-1.3": auto("auto-1.3", 1.3)}
+for tries in (5, 3, 2):  # Until two agree.
+    arms[f"agree-{tries}"] = auto(f"agree-{tries}", 1.3, "agree-5", min_confidence=1.0, rounds=tries - 1)
+arms["auto-1.8"] = auto("auto-1.8", 1.8, "agree-5")
+peers = {"self-consistency": voting("whole"), "adaptive": voting("adaptive", 0.75), "beta": voting("beta", 0.68)}
+arms |= {name: contest.once(name, work) for name, work in peers.items()}
+for against in ("self-consistency", "beta"):
+    contest.table(arms, test, against)
