@@ -57,12 +57,12 @@ class Contest:
             done = {kept.stem for place in (self.work, self.results) for kept in place.glob("*.json")}
             if missing := [step for step in after if step not in done]:
                 raise SystemExit(f"Run {missing[0]} before {arm}.")
-            start, result = time.monotonic(), work(arm)
-            spent = self.meter.spent[arm]
+            self.started = time.monotonic()
+            result, spent = work(arm), self.meter.spent[arm]
             if spent["refused"]:  # A peer may carry on without the reply, and would seem worse than it is.
                 raise SystemExit(f"The server refused {spent['refused']} requests of {arm}, so it is not kept.")
-            kept = {"result": result, "seconds": None if spent["replayed"] else time.monotonic() - start, **spent}
-            file.write_text(json.dumps(kept))
+            seconds = None if spent["replayed"] else time.monotonic() - self.started
+            file.write_text(json.dumps({"result": result, "seconds": seconds, **spent}))
         return json.loads(file.read_text()) if file.exists() else None
 
     def each(self, answer, rows):
@@ -104,9 +104,11 @@ class Contest:
         """Run a peer in an environment of its own. It is given no test answer."""
         folder = self.work.parent / package
         if not (folder / "ready").exists():
+            start = time.monotonic()
             venv.create(folder, with_pip=True)
             subprocess.run([folder / "bin/pip", "install", "-q", PEERS[package]], check=True)
             (folder / "ready").touch()
+            self.started += time.monotonic() - start  # Installing is no part of the arm's time.
         job |= {"url": self.meter.url(arm, shares), "root": self.meter.root, "model": LARGE, "at_once": self.at_once}
         job |= {"max_tokens": self.max_tokens, "instructions": self.task.instructions}
         file = self.results / f"{arm}.job"

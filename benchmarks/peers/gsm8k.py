@@ -47,13 +47,15 @@ def auto(name, cap, shares=None, **options):
 
 
 built = contest.prepare("build", build)
-# Half of self-consistency's compute is about 1.8 plain answers.
+# The higher cap is a guess at half of self-consistency's compute.
 contest.one_off(build=built, **{f"tune-{cap}": tuning(cap) for cap in (1.3, 1.8)})
 arms = {"auto-1.3": auto("auto-1.3", 1.3)}
 for tries in (5, 3, 2):  # Until two agree.
     arms[f"agree-{tries}"] = auto(f"agree-{tries}", 1.3, "agree-5", min_confidence=1.0, rounds=tries - 1)
 arms["auto-1.8"] = auto("auto-1.8", 1.8, "agree-5")
+arms["plain"] = contest.once("plain", lambda arm: contest.ours(contest.model(arm), test, rounds=0))
+# At 0.68 the Beta rule stops once two samples agree. At its default, 0.95, it needs four of the five.
 peers = {"self-consistency": voting("whole"), "adaptive": voting("adaptive", 0.75), "beta": voting("beta", 0.68)}
 arms |= {name: contest.once(name, work) for name, work in peers.items()}
-for against in ("self-consistency", "beta"):
+for against in ("self-consistency", "beta", "plain"):
     contest.table(arms, test, against)
