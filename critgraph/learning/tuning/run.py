@@ -161,8 +161,8 @@ def _pipeline(setup: Setup) -> Pipeline:
 def _showing(race: Race, usual: Candidate, common: tuple[str, ...]) -> Candidate:
     trials = race.trials
     best = race.winner("Layouts", candidates.layouts(usual, common), trials.left / 6)
-    bare = replace(race.plain, plain=False)  # The gates start from the winner, under the caller's options.
-    return race.winner("Amounts", [*candidates.amounts(best, common), bare], trials.left * 0.4)
+    best = race.winner("Amounts", [*candidates.amounts(best, common), race.plain], trials.left * 0.4)
+    return replace(best, plain=False, without=usual.without)  # The gates start from it, under the caller's options.
 
 
 def _confidences(race: Race, best: Candidate) -> list[float]:
