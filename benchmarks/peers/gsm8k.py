@@ -47,7 +47,7 @@ def auto(name, cap, shares=None, **options):
 
 
 built = contest.prepare("build", build)
-# The higher cap is a guess at half of self-consistency's compute.
+# Half of self-consistency's compute, some 1.5 plain answers, lies between the caps.
 contest.one_off(build=built, **{f"tune-{cap}": tuning(cap) for cap in (1.3, 1.8)})
 arms = {"auto-1.3": auto("auto-1.3", 1.3)}
 for tries in (5, 3, 2):  # Until two agree.
