@@ -12,7 +12,7 @@ from critgraph.errors import BankError
 from critgraph.testing import ScriptedModel
 
 WORKERS = """
-import multiprocessing, sys
+import multiprocessing, os, sys
 import chromadb
 from embedder import Words
 from critgraph import CritBank, build_bank
@@ -37,7 +37,7 @@ def work(name):
         bank.remove(bank.search(questions[0])[0].id)
     together.wait()
     assert len(bank) == 38 and all([lesson] == bank.search(lesson.question, k=1) for lesson in list(bank)[::4])
-    print(bank.uid, flush=True)
+    os.write(1, f"{bank.uid} ".encode())  # One write, since the workers share the pipe.
 
 def work_or_stop_all(name):
     try:
