@@ -13,7 +13,7 @@ from critgraph.validation import unknown
 
 PROMPT_NAMES = (
     *("trial", "predictor", "generator", "critic", "refiner", "call_critic"),
-    *("judge", "discover", "merge", "labeller", "lesson"),
+    *("judge", "discover", "merge", "labeller", "lesson", "rule"),
 )
 Replacement = str | Callable[[dict[str, Any]], Any]
 """New instructions, or a function from a prompt's fields to all of its messages."""

@@ -1,0 +1,102 @@
+"""Finding the parts of a text that look personal by themselves.
+
+A name is known by a cue, such as a title or a greeting, since there is no list of names.
+Every repeat in these patterns is bounded, so they take linear time.
+"""
+
+import re
+from collections.abc import Iterator
+
+_CAPITAL = "[" + "".join(letter for letter in map(chr, range(0x2000)) if letter.isupper()) + "]"
+_WORD = rf"{_CAPITAL}(?:['\u2019]{_CAPITAL})?(?!{_CAPITAL})[^\W\d_]{{1,30}}(?:-[^\W\d_]{{1,30}})?\b"
+# Words that stand where a name could.
+_NO_NAME = (
+    "(?i:a|an|the|this|that|these|those|it|i|we|you|he|she|they|my|our|your|his|her|their|there|here|and|or|but|if|"
+    "so|not|no|yes|is|on|in|at|to|for|of|from|with|when|what|who|how|can|could|do|does|please|sorry|thanks?|hi|hello|"
+    r"hey|dear|all|again|just|still|sir|madam|team|support|services?|care|staff|(?:some|any|every|no)(?:one|body)|"
+    r"(?:customer|guest|patient|user|client|caller|member|agent|passenger|tenant|manager)s?|\w{3,6}days?|mrs?|ms|dr)\b"
+)
+_PART = rf"(?!{_NO_NAME}){_WORD}"
+_NAME = rf"\b({_PART}(?: (?:(?:van|von|de[rnl]?|da|di|al|bin) ){{0,2}}{_PART}){{0,3}})"
+_ANY_CASE = rf"\b((?!{_NO_NAME})[^\W\d_]{{2,30}}\b(?: (?!{_NO_NAME})[^\W\d_]{{2,30}}\b)?)"
+_RELATIVE = "wife|husband|partner|son|daughter|child|mother|father|mum|mom|dad|sister|brother|friend|colleague"
+_RECORD = "order|account|booking|reservation|card|parcel|address|phone|email|room|invoice|ticket|claim|appointment"
+_NAMES = [
+    rf"\b(?:Mrs?|Ms|Mx|Miss|Dr|Prof|Herrn?|Frau|Mme|Madame|Monsieur|Sra?|Señora?|Signora?)\.? {_NAME}",
+    rf"\b(?i:mrs?|mx)\.? ([^\W\d_]{{2,30}})",
+    rf"\b(?i:my name(?: is|['\u2019]s)|ich heiße|mein name ist|je m['\u2019]appelle|me llamo|mi chiamo) {_ANY_CASE}",
+    rf"\b(?i:i['\u2019]?m|i am|this is|name is|name:|named|the name(?: of)?|ich bin|hier ist|je suis|soy) {_NAME}",
+    rf"\b(?i:hi|hello|hey|dear|sorry|thanks|thank you|regards|cheers|hallo|hola|bonjour|ciao)[,!]?\s{{1,2}}{_NAME}"
+    r"(?= ?(?:[,.!?:;\n\u2013\u2014-]|$|(?:I|we|you|your|for)\b))",
+    rf"\b(?i:(?:my|your|his|her|their) (?:{_RELATIVE})|(?:{_RECORD}) (?:is )?under)(?:,| is)? {_NAME}",
+    rf"\b(?i:customer|guest|patient|client|passenger|tenant),? {_NAME}(?! [a-z]{{3,20}}s\b)",
+    rf"\b(?i:tell|told|remind|inform|give) {_NAME}(?= (?:that|to|about|an?|the|s?he|we|it|his|her)\b)",
+    rf"{_NAME}(?= here\b|['\u2019]s (?:{_RECORD}|{_RELATIVE})\b|,? (?:{_RECORD}) #?\w{{0,4}}-?\d)",
+    rf"(?<![Tt]he ){_NAME} (?:bought|asked|wants|wanted|lives|said|owes|complained)\b",
+    rf"(?:^|(?<=[.!?] ))(?!\w{{1,20}}(?:ly|ever|wise|s),){_NAME}, (?:your?|I)\b",
+    rf"(?im)(?:^|[,.!] |\bit['\u2019]?s |\bthis is ){_ANY_CASE} here(?=[,.!]|$)(?<!\w{{2}}(?:ed|ng) here)",
+    rf"(?m)(?:^|(?<=[.!?] ))[\u2013\u2014-] ?{_NAME}\.?$",
+]
+_CODE = r"#?((?=[\w-]{0,12}\d)\w[\w-]{1,30}(?: (?:\d{2,6}|[A-Z]{2,3}|\d[A-Z]{2})\b){0,6})"
+_NO_MEASURE = r"(?![\w-]|[.,:]\d| ?%| (?!is|was|has)[a-z]{2,12}s\b| (?:business|working|calendar|or more)\b)"
+_CODES = [
+    rf"\b(?i:(?:{_RECORD}|case|policy|member|membership|customer|tracking|serial|passport|patient)"
+    r"(?: (?:number|no\.?|id|ref))?|ref|reference|id|pin|password|plate|registration|postcode|zip|iban|ssn|seat|flat|"
+    rf"apartment|(?:door|gate|access|entry|security|alarm|lockbox|confirmation) code)(?: is| was|:)? "
+    rf"(?!\d\d?\b|\d{{1,3}}-[a-z]){_CODE}{_NO_MEASURE}",
+    r"(?i)(?:\b(?:ending|ends|last (?:four|4)(?: digits)?)(?: in| with| are|:)? |[*•x]{4} ?)(\d{4})\b",
+    r"(?<![\w-])(#\d{4,20}|[A-Z]{1,5}-?\d{4,20}[A-Z\d-]{0,20}|[A-Z]{1,2}\d[A-Z\d]? \d?[A-Z]{2,3}(?<!AND)(?<! OR))\b"
+    r"(?<! ON)(?<! AS)(?<! IN)(?<!SET)",
+    r"(?i)\b(?:born(?: on)?|date of birth|dob)(?: is|:)? (\d[\d/.-]{3,9}(?: [a-z]{3,9} \d{4})?)",
+]
+_CONTACTS = [
+    r"(?<![\w.+-])(?!(?i:support|help|info|billing|sales|returns|claims|privacy|security|contact|service)@)"
+    r"([\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,5})",
+    r"(?<![\w.,+-])(?!(?:1-|0|\()?800)(\+\d[\d ()-]{7,17}\d|\(?0\d[\d )-]{7,12}\d|(?:\(?\d{3}\)?[ .-])?555-\d{4}|"
+    r"\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}|\d{3}-\d\d-\d{4}|\d{4}(?:[ -]\d{4}){3})\b",
+    rf"\b(\d{{1,5}}[A-Za-z]?,? (?:{_WORD} ){{1,3}}(?i:street|st|road|rd|avenue|ave|lane|ln|drive|close|court|way|"
+    rf"place|terrace|crescent|boulevard|blvd|square|row|gardens)\b(?:, {_PART})?)",
+    r"\b(\d{1,5} (?:[a-z]{3,20} ){1,2}(?:street|road|avenue|lane))\b(?<!the street)(?<!the road)",
+    rf"\b({_CAPITAL}\w{{2,30}}(?:straße|strasse|weg|gasse|straat|gatan) \d{{1,4}}|"
+    rf"(?:\d{{1,4}},? )?(?i:rue|calle|avenida) (?:[a-z]{{2,3}} ){{0,2}}{_WORD}(?: \d{{1,4}})?)",
+]
+_FIELD = re.compile(r"""["'](\w{1,40})\\?["']: ?(?:\\?"([^"\\\n]{2,200})|'([^'\n]{2,200})|(\d{3,30}))""")
+_PERSONAL_FIELD = re.compile(
+    r"(?:^|_)(?:id|e?mail|phone|mobile|address|street|postcode|zip|plate|last_?4|last_four|dob|birth|iban|pin|"
+    r"(?:door|gate|access)_code|(?:order|account|card|tracking)_number|surname)$|"
+    r"^(?:(?:first|last|full|user)_?name|(?:customer|guest|patient|passenger|holder|recipient|tenant)(?:_name)?)$"
+)
+_COMPANY = re.compile(r"(?i)\b(?:our|hotline|helpline|line|desk|team|warehouse)\b(?!.*\b(?:my|your|his|her)\b)[^.]*$")
+_NAME_PATTERNS, _CODE_PATTERNS, _CONTACT_PATTERNS = ([*map(re.compile, kind)] for kind in (_NAMES, _CODES, _CONTACTS))
+
+
+def personal_details(text: str) -> list[str]:
+    """The names, contact details, ids and codes in a text, each once."""
+    codes = (found[1] for pattern in _CODE_PATTERNS for found in pattern.finditer(text))
+    values = (value for _, value in _personal_fields(text))
+    return list(dict.fromkeys([*people(text), *_contacts(text), *codes, *values]))
+
+
+def people(text: str) -> list[str]:
+    """The names that a text gives as a person's."""
+    cued = [found[1] for pattern in _NAME_PATTERNS for found in pattern.finditer(text)]
+    values = (value for field, value in _personal_fields(text) if not field.endswith(("id", "address", "street")))
+    return cued + [value for value in values if re.fullmatch(r"[^\d@_]+", value)]
+
+
+def _contacts(text: str) -> Iterator[str]:
+    """Emails, phone numbers and addresses, except those given as the company's own."""
+    for pattern in _CONTACT_PATTERNS:
+        for found in pattern.finditer(text):
+            if not _COMPANY.search(text[max(0, found.start() - 50) : found.start()]):
+                yield found[1]
+
+
+def _personal_fields(text: str) -> Iterator[tuple[str, str]]:
+    """The fields of JSON records that identify someone, with their values."""
+    for found in _FIELD.finditer(text):
+        field = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", found[1]).lower()
+        value = found[2] or found[3] or found[4]
+        # A tool call has a "name" too, which is in lower case.
+        if _PERSONAL_FIELD.search(field) or (field == "name" and re.fullmatch(_NAME, value)):
+            yield field, value
