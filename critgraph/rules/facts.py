@@ -139,6 +139,11 @@ def content_words(text: str) -> list[str]:
 
     What is counted stays ("bag" of "2 bags"). A script without spaces gives its pairs of characters.
     """
+    return [stem(word) for word in plain_words(text)]
+
+
+def plain_words(text: str) -> list[str]:
+    """The content words of a text in lower case, before they are stemmed."""
     letters = list(text)
     for quantity in quantities(text):
         letters[quantity.start : quantity.start + len(quantity.text)] = " " * len(quantity.text)
@@ -147,7 +152,7 @@ def content_words(text: str) -> list[str]:
         if unspaced:
             found += [unspaced[first : first + 2] for first in range(max(1, len(unspaced) - 1))]
         elif word not in _STOP_WORDS and ending[1:] != "t":
-            found.append(stem(word))
+            found.append(word)
     return found
 
 
@@ -159,7 +164,7 @@ def negated(text: str) -> bool:
 def stem(word: str) -> str:
     """A lower-case word without its English ending, so that "ships", "shipped" and "shipping" are one."""
     if len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us", "is")):
-        word = word[:-1]
+        word = word[:-3] + "y" if word.endswith("ies") and len(word) > 4 else word[:-1]
     for ending in ("ation", "able", "ment", "ing", "ery", "ed", "er", "al", "ly"):
         if word.endswith(ending) and len(word) - len(ending) >= (3 if ending in ("ing", "ed", "ment") else 4):
             word = word.removesuffix(ending)
