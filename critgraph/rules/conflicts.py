@@ -1,9 +1,10 @@
 """Whether a lesson repeats or contradicts another lesson, or conflicts with a system prompt.
 
 Two statements conflict if they clash (another value, or yes against no) and are about the same thing.
-Words decide where they can. An embedder only weighs statements that clash and are worded differently.
+Only their words can make that sure. An embedder weighs the statements that clash and are worded differently.
 """
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,12 +15,20 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from critgraph.rules.facts import sentences
-from critgraph.rules.statements import Slot, Statement, about, statements
+from critgraph.rules.statements import Scope, Statement, own_words, scope, stance, statements, topic, value_pairs
 
 Embed = Callable[[str], NDArray[Any]]
 Verdict = Literal["repeats", "contradicts", "may_contradict", "unrelated"]
-Stance = Literal["agree", "clash", "doubt", "apart"]
-Scope = Literal["same", "narrower", "wider", "rival", "other"]
+
+# The least similarity, as `_similarity` scales it, at which two statements are taken to have one subject.
+_FOR_VALUES = 0.33  # Two prices of a like size are evidence already.
+_FOR_YES_AND_NO = 0.5
+_FOR_SYNONYMS = 0.78
+
+_ADVICE = re.compile(
+    r"\b(?:also|too|first)\b|^(?:please )?(?:always|never|do not|don t|be|ask|apologi[sz]e|say|tell|thank|greet|check"
+    r"|look|mention|offer|explain|confirm|verify|keep|bring|answer|reply|escalate|include|remind)\b"
+)
 
 
 @dataclass(frozen=True)
@@ -37,22 +46,26 @@ class Claim:
 def compare(new: Claim, old: Claim, embed: Embed) -> Verdict:
     """How a new claim stands to an old one. Only "contradicts" is sure enough to retire the old one unread."""
     asked = _questions(new, old)
-    news, olds = _read(new), _read(old)
-    if _letters(new.text) == _letters(old.text) and (asked == "same" or not _needs_question(new, old)):
-        return "repeats"
-    if asked == "rival" and _needs_question(new, old):
+    leans = _leans_on_question(new) or _leans_on_question(old)
+    if asked == "rival" and leans and new.question and old.question:
         return "unrelated"
-    pairs = {(a, b): _judge(a, b, embed) for a, b in product(news, olds) if _share_words(a, b) or asked == "same"}
-    repeated = [pair for pair, verdict in pairs.items() if verdict == "repeats"]
-    verdicts = {verdict for (a, b), verdict in pairs.items() if not any(a is x or b is y for x, y in repeated)}
-    if "contradicts" in verdicts:
-        unsure = asked in ("narrower", "wider", "rival", "other") and _needs_question(new, old)
-        return "may_contradict" if unsure else "contradicts"
-    if repeated and len({a for a, _ in repeated}) == len(set(news)) and len({b for _, b in repeated}) == len(set(olds)):
+    sure = asked == "same" or not (leans or (asked != "other" and new.question and old.question))
+    if _letters(new.text) == _letters(old.text) and (sure or not leans):
         return "repeats"
-    if asked == "same" and not repeated and (verdict := _same_question(new, old)):
+
+    news, olds = _read(new), _read(old)
+    verdicts = {(a, b): _judge(a, b, embed) for a, b in product(news, olds)}
+    repeated = {part for pair, verdict in verdicts.items() if verdict == "repeats" for part in pair}
+    if repeated.issuperset(news + olds):
+        return "repeats" if sure or not leans else "unrelated"
+    found = {verdict for pair, verdict in verdicts.items() if repeated.isdisjoint(pair)}
+    if "contradicts" in found:
+        return "contradicts" if sure else "may_contradict"
+    if asked == "same" and new.question and not repeated and (verdict := _as_answers(new, old)):
         return verdict
-    return "may_contradict" if "may_contradict" in verdicts else "unrelated"
+    if "may_contradict" in found or (asked == "other" and _corrects(new, old) and _alike(new, old, embed)):
+        return "may_contradict"
+    return "unrelated"
 
 
 class Instructions:
@@ -60,117 +73,62 @@ class Instructions:
 
     def __init__(self, system_prompt: str, embed: Embed) -> None:
         self._embed = embed
-        self._statements = [(line, part) for line in sentences(system_prompt) for part in statements(line)]
+        self._sentences = {part: line for line in sentences(system_prompt) for part in statements(line)}
 
     def conflict(self, claim: Claim) -> str | None:
         """The sentence of the prompt that a claim conflicts with, unless one that is as close agrees with it."""
         for said in _read(claim):
-            stances = [(line, told, _stance(said, told)) for line, told in self._statements]
-            clashes = [(self._closeness(said, told), line) for line, told, stance in stances if stance == "clash"]
-            closeness, sentence = max(clashes, default=(0, ""))
-            agreeing = (told for _, told, stance in stances if stance == "agree")
-            if closeness >= _CLOSE and all(self._closeness(said, told) < closeness for told in agreeing):
-                return sentence
+            clashing = {told: _closeness(said, told, self._embed) for told in self._with_stance(said, "clash")}
+            closest = max(clashing, key=clashing.__getitem__, default=None)
+            if closest is None or not clashing[closest]:
+                continue
+            agreeing = [told for told in self._with_stance(said, "agree") if told.slots or not closest.slots]
+            if all(_closeness(said, told, self._embed) < clashing[closest] for told in agreeing):
+                return self._sentences[closest]
         return None
 
-    def _closeness(self, said: Statement, told: Statement) -> float:
-        return _closeness(said, told, self._embed)
-
-
-_CLOSE = 0.5
-
-
-def _closeness(a: Statement, b: Statement, embed: Embed) -> float:
-    """How surely two statements are about one thing, from 0 to 1. `a` is not about `b` if it is an exception to it."""
-    scope = _scope(a, b)
-    if not a.subject or not b.subject or scope in ("rival", "narrower"):
-        return 0
-    if scope == "same":
-        return 1
-    shared = _shared(a, b)
-    if not a.slots or not b.slots:
-        return _similarity(a.wording, b.wording, embed) - 0.2 if shared >= 0.5 else 0
-    return min(0.99, _similarity(a.wording, b.wording, embed) + 0.1 * shared)
+    def _with_stance(self, said: Statement, wanted: str) -> list[Statement]:
+        return [told for told in self._sentences if stance(said, told) == wanted]
 
 
 def _judge(new: Statement, old: Statement, embed: Embed) -> Verdict:
-    stance = _stance(new, old)
-    if stance == "apart":
+    if set(new.subject).isdisjoint(old.subject) or (standing := stance(new, old)) == "apart":
         return "unrelated"
-    if _scope(new, old) == "same":
-        if stance == "agree":
-            return "repeats" if _kinds(new) == _kinds(old) else "unrelated"
-        return "contradicts" if stance == "clash" and _kinds(new) == _kinds(old) else "may_contradict"
-    if stance != "agree" and _scope(new, old) != "wider" and _closeness(new, old, embed) >= _CLOSE:
-        return "may_contradict"
-    return "unrelated"
+    same_kinds = {slot.kind for slot in new.slots} == {slot.kind for slot in old.slots}
+    if scope(new, old) == "same":
+        if standing == "agree":
+            return "repeats" if same_kinds and len(new.slots) == len(old.slots) else "unrelated"
+        return "contradicts" if standing == "clash" and (same_kinds or not value_pairs(new, old)) else "may_contradict"
+    return "may_contradict" if standing != "agree" and _closeness(new, old, embed) else "unrelated"
 
 
-def _stance(a: Statement, b: Statement) -> Stance:
-    """Whether two statements could both hold, supposing that they have the same subject."""
-    if a.aspects and b.aspects and a.aspects.isdisjoint(b.aspects):
-        return "apart"
-    pairs = [(x, y) for x, y in product(a.slots, b.slots) if _comparable(x, y)]
-    differing = [(x, y) for x, y in pairs if not (x.values <= y.values or y.values <= x.values)]
-    if any(x.kind == "weekday" and x.values.isdisjoint(y.values) for x, y in pairs):
-        only_days = len(a.slots) == len(b.slots) == 1 and a.negative == b.negative
-        return ("clash" if a.only or b.only else "doubt") if only_days else "apart"
-    if len({x.kind for x, _ in differing}) > 1:
-        return "doubt"  # Two tiers, such as 30 minutes for $40 and 60 minutes for $70, or two changes.
-    if differing:
-        limited = [any(s.kind == "money" and s.role for s in side.slots) for side in (a, b)]
-        return "apart" if limited[0] != limited[1] or (a.negative and b.negative and not pairs) else "clash"
-    if a.negative != b.negative:
-        denial = a if a.negative else b
-        valued = any(slot.kind != "weekday" for slot in denial.slots)
-        return "apart" if valued else "clash"
-    if a.slots and b.slots and not pairs:
-        return "apart"
-    return "agree"
+def _closeness(a: Statement, b: Statement, embed: Embed) -> float:
+    """How surely two statements are about one thing, up to 1. It is 0 if they are probably not."""
+    if not a.subject or not b.subject:
+        return 0
+    relation, values = scope(a, b), value_pairs(a, b)
+    if relation == "same":
+        return 1
+    shares_words = not a.context.union(a.subject).isdisjoint(b.subject)
+    if not values and not shares_words:
+        return 0
+    if relation == "rival":
+        similarity, least = _similarity(own_words(a, b), own_words(b, a), embed), _FOR_SYNONYMS
+    else:
+        similarity = max(_similarity(words, b.wording, embed) for words in (a.wording, a.asked + a.wording))
+        least = _FOR_VALUES if values else _FOR_YES_AND_NO
+        if relation != "other":
+            least = _FOR_SYNONYMS
+        elif shares_words and own_words(a, b) and own_words(b, a):
+            # A shared word makes any two statements look alike, so the rest must be alike too.
+            similarity = min(similarity, _similarity(own_words(a, b), own_words(b, a), embed) + OWN)
+    # A price that changes seldom doubles. One that is ten times another is the price of something else.
+    sizes = [(max(x.values), max(y.values)) for x, y in values if x.kind not in ("time", "weekday", "date")]
+    gap = min((abs(math.log(x / y)) for x, y in sizes if 0 < x < math.inf and 0 < y < math.inf), default=0)
+    return min(similarity, 0.99) if similarity - GAP * max(0, gap - 0.5) >= least else 0
 
 
-def _comparable(x: Slot, y: Slot) -> bool:
-    if "any" in (x.kind, y.kind):
-        return not {x.kind, y.kind} & {"weekday", "time"}
-    if (x.kind, x.unit) != (y.kind, y.unit) or (x.per and y.per and x.per != y.per):
-        return False
-    return x.role == y.role or (x.kind == "time" and not (x.role and y.role))
-
-
-def _kinds(statement: Statement) -> set[str]:
-    return {slot.kind for slot in statement.slots}
-
-
-def _scope(a: Statement, b: Statement) -> Scope:
-    """How the subject of `a` stands to that of `b`. Rivals differ in one place of a frame: gold card, silver card."""
-    own_a, own_b = _own(a, b), _own(b, a)
-    if not own_a and not own_b:
-        return "same"
-    narrowed_a = {head for word, head in a.qualifiers if word in own_a and head not in own_a}
-    narrowed_b = {head for word, head in b.qualifiers if word in own_b and head not in own_b}
-    if not own_b:
-        return "narrower" if narrowed_a else "other"
-    if not own_a:
-        return "wider" if narrowed_b else "other"
-    if (narrowed_a & narrowed_b) - {""} or _same_frame(a, b, own_a | own_b):
-        return "rival"
-    return "other"
-
-
-def _same_frame(a: Statement, b: Statement, own: set[str]) -> bool:
-    return len(own) <= 2
-
-
-def _own(a: Statement, b: Statement) -> set[str]:
-    return set(a.subject).difference(b.subject, b.context)
-
-
-def _shared(a: Statement, b: Statement) -> float:
-    return max(1 - len(_own(x, y)) / len(x.subject) for x, y in ((a, b), (b, a)))
-
-
-def _share_words(a: Statement, b: Statement) -> bool:
-    return not set(a.subject).isdisjoint(b.subject)
+OWN, GAP = 0.2, 0.2
 
 
 def _similarity(a: str, b: str, embed: Embed) -> float:
@@ -179,55 +137,78 @@ def _similarity(a: str, b: str, embed: Embed) -> float:
     return (float(embed(a) @ embed(b)) - floor) / max(1 - floor, 1e-6)
 
 
+def _as_answers(new: Claim, old: Claim) -> Verdict | None:
+    """The verdict on two answers to one question, if their being answers decides it."""
+    stances = {stance(a, b) for a, b in product(_read(new), _read(old))}
+    has_values = [any(part.slots for part in _read(claim)) for claim in (new, old)]
+    is_advice = any(_ADVICE.search(_letters(claim.text)) for claim in (new, old))
+    if _corrects(new, old):
+        return "may_contradict" if is_advice or (has_values[1] and "clash" not in stances) else "contradicts"
+    if is_advice or not all(len(_letters(claim.text).split()) <= 4 for claim in (new, old)):
+        return None
+    if has_values[0] != has_values[1] or (all(has_values) and "clash" not in stances):
+        return "may_contradict" if "clash" in stances else None
+    a, b = topic(new.text), topic(old.text)
+    if "clash" in stances or (own_words(a, b) and own_words(b, a)):
+        return "contradicts"
+    return None
+
+
+def _corrects(new: Claim, old: Claim) -> bool:
+    """Whether the old claim is what the new one's wrong reply said, and the new one does not say it too."""
+    if not new.mistake or _letters(new.mistake) == _letters(old.mistake):
+        return False
+    return _states(Claim(new.mistake, new.question), old) and not _states(new, old)
+
+
+def _states(reply: Claim, claim: Claim) -> bool:
+    """Whether a reply gives the values of a claim, or all that it says if it has none."""
+    parts = [part for part in _read(claim) if part.slots] or _read(claim)
+    return bool(parts) and all(
+        any(
+            stance(said, part) == "agree" and (value_pairs(said, part) if part.slots else not own_words(part, said))
+            for said in _read(reply)
+        )
+        for part in parts
+    )
+
+
+def _alike(new: Claim, old: Claim, embed: Embed) -> bool:
+    a, b = topic(new.question), topic(old.question or old.text)
+    return not set(a.subject).isdisjoint(b.subject) and _similarity(a.wording, b.wording, embed) >= _FOR_YES_AND_NO
+
+
+def _questions(new: Claim, old: Claim) -> Scope:
+    """How the subjects of two claims' questions stand to each other. A rule with no question stands for itself."""
+    if _letters(new.question) == _letters(old.question):
+        return "same"
+    a, b = topic(new.question or new.text), topic(old.question or old.text)
+    if not a.subject or not b.subject:
+        return "other"
+    if new.question and old.question and (a.slots != b.slots or stance(a, b) == "apart"):
+        return "rival" if scope(a, b) != "other" else "other"
+    return scope(a, b)
+
+
+def _leans_on_question(claim: Claim) -> bool:
+    """Whether a claim says too little to be read alone, like "The warranty is 2 years"."""
+    return bool(claim.question) and len(topic(claim.text).subject) < 2
+
+
 @lru_cache(maxsize=16_384)
 def _read(claim: Claim) -> tuple[Statement, ...]:
     """The statements of a claim, each in the light of its question."""
-    topic, found = _topic(claim.question), statements(claim.text)
-    if len(found) > 1:
-        found = tuple(part for part in found if part.subject or part.slots) or found[:1]
+    question, found = topic(claim.question), statements(claim.text)
+    found = tuple(part for part in found if part.subject or part.slots) or found[:1]
     return tuple(
-        replace(part if part.subject else about(part, topic), context=part.context.union(topic.subject))
+        replace(
+            part.about(question), context=part.context.union(question.subject), asked=f"{question.wording} ".lstrip()
+        )
         for part in found
     )
 
 
 @lru_cache(maxsize=16_384)
-def _topic(question: str) -> Statement:
-    """All the turns of a question as one statement."""
-    parts = statements(question)
-    return Statement(
-        question,
-        subject=tuple(dict.fromkeys(word for part in parts for word in part.subject)),
-        wording=" ".join(part.wording for part in parts),
-        qualifiers=frozenset(pair for part in parts for pair in part.qualifiers),
-        aspects=frozenset(aspect for part in parts for aspect in part.aspects),
-        slots=tuple(slot for part in parts for slot in part.slots),
-        negative=False,
-        only=False,
-    )
-
-
-def _questions(new: Claim, old: Claim) -> Scope | None:
-    if not new.question or not old.question:
-        return None
-    if _letters(new.question) == _letters(old.question):
-        return "same"
-    a, b = _topic(new.question), _topic(old.question)
-    if a.slots != b.slots:
-        return "rival"
-    return _scope(a, b) if a.subject and b.subject else "other"
-
-
-def _needs_question(*claims: Claim) -> bool:
-    return any(all(len(part.subject) < 2 for part in statements(claim.text)) and claim.question for claim in claims)
-
-
-def _same_question(new: Claim, old: Claim) -> Verdict | None:
-    if _letters(old.text) in _letters(new.mistake):
-        return "contradicts"
-    return None
-
-
-@lru_cache(maxsize=16_384)
 def _letters(text: str) -> str:
-    return " ".join(re.findall(r"\w+", text.casefold()))
+    """A text without its case and punctuation. The point in "2.5" and signs such as "%" stay."""
+    return " ".join(re.findall(r"\d+(?:\.\d+)?|\w+|[$€£%<>=+*]", text.casefold()))

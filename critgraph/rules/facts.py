@@ -170,8 +170,9 @@ def stem(word: str) -> str:
             word = word.removesuffix(ending)
             break
     word = word.removesuffix("er") if len(word) > 6 else word
-    if len(word) > 3:
-        word = word[:-1] if word[-1] == "e" or (word[-1] == word[-2] and word[-1].isalpha()) else word
+    word = word.removesuffix("e") if len(word) > 3 else word
+    if len(word) > 3 and word[-1] == word[-2] and word[-1].isalpha():
+        word = word[:-1]
     return word[:-1] + "i" if word.endswith("y") else word
 
 

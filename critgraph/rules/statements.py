@@ -3,8 +3,13 @@
 import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import product
+from typing import Literal
 
 from critgraph.rules.facts import Quantity, negated, plain_words, quantities, sentences, stem
+
+Stance = Literal["agree", "clash", "doubt", "apart"]
+Scope = Literal["same", "narrower", "wider", "rival", "other"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,16 @@ class Statement:
     slots: tuple[Slot, ...]
     negative: bool
     only: bool
+    directions: frozenset[tuple[str, str]] = frozenset()  # Such as ("from", "london") or ("after", "surg").
     context: frozenset[str] = frozenset()  # Words that it may take for granted, from a question or an earlier clause.
+    asked: str = ""  # The wording of the question that it answers.
+
+    def about(self, other: "Statement") -> "Statement":
+        """This statement, with the subject of another if it has none of its own, as "30 days" has none."""
+        if self.subject:
+            return self
+        aspects = self.aspects | other.aspects
+        return replace(self, subject=other.subject, wording=other.wording, qualifiers=other.qualifiers, aspects=aspects)
 
 
 def _groups(text: str) -> dict[str, str]:
@@ -38,7 +52,7 @@ def _groups(text: str) -> dict[str, str]:
 
 
 _SYNONYMS = _groups(
-    """deliver ship shipment postage, refund reimburse, buy bought purchase, book reserve, cancel terminate,
+    """deliver ship shipment postage carriage, refund reimburse, buy bought purchase, book reserve, cancel terminate,
     change amend modify alter, choose select pick, bag luggage baggage suitcase, child children kid, phone call
     telephone, international abroad overseas, rent hire, keep kept retain, reply respond response answer, plan
     subscription, freeze pause suspend, first initial, extra additional, warranty guarantee, send sent, lose lost,
@@ -57,11 +71,11 @@ _FRAME = _groups(
     """customer client user people person anyone everyone guest passenger patient item product thing agent
     accept allow permit permitted welcome fine ok okay available possible eligible able let offer provide supply give
     given get got include come bring make made go need require want like tell say said know inform explain remind
-    pay paid spend amount rate total flat free time period long length often soon early late later day daily week
+    pay paid spend amount rate total flat free time period long length often soon show day daily week
     month monthly year hour night minute open close shut start begin end run stand set apply carry incur policy rule
-    current sorry afraid sure note back old age every serve operate remain stay worth correct right wrong longer"""
-) | {stem(word): "" for word in ("weekly", "yearly")}
-del _FRAME[stem("late")], _FRAME[stem("early")]
+    current sorry afraid sure note back old age every serve operate remain stay worth correct right longer add
+    standard normal regular routine usual receive"""
+)
 
 _REWORDINGS = [
     (r"\b(?:no|not) (?:more|later|longer) than\b|\bat most\b|\b(?:cannot|not) exceed\b", "up to"),
@@ -73,8 +87,12 @@ _REWORDINGS = [
     (r"\bweekends?\b", "Saturday-Sunday"),
     (r"\b(?:is|are) final\b", "cannot be returned or refunded"),
     (r"\bclosed\b", "not open"),
-    (r"\bnon-?(?=refund|return|transfer)", "not "),
+    (r"\bnon-?(?=\w+able\b)", "not "),
+    (r"\b(non|off|in|out|under|over)-(?=\w)", r"\1"),
     (r"\b(?:at )?no (?:extra )?(?:charge|cost)\b|\bfree of charge\b|\bcomplimentary\b", "free"),
+    (r"\b(?:is|are) included\W*$", "is free"),
+    (r"\bwaive[sd]?\b", "free"),
+    (r"\b(?:has|have) stopped\b", "no longer"),
     (r"\b(?:no|without an?) ((?:\w+ ){0,2})(?:fee|charge)s?\b", r"free \1fee"),
     (r"\bfree to\b", "allowed to"),
     (r"(%|percent) off\b", r"\1 discount"),
@@ -88,6 +106,11 @@ _ROLE = re.compile(
 )
 _PER = re.compile(r"(?:\b(?:per|each|an?) |/)(hour|day|night|week|month|year)\b|\b(hour|dai|night|week|month|year)ly\b")
 _NARROWING = re.compile(r"\b(?:for|on|in|at|to|with|from|of|by|if|when|during|via) (?:an? |the |our |your )?(?=(\w+))")
+_DIRECTION = re.compile(r"\b(from|to|before|after) (?:an? |the |our |your )?(?=(\w+))")
+_LABEL = re.compile(
+    r"\b(?!(?:Only|Just|For|Within|After|Over|Under|From|At|The|In|About)\b)([A-Z][a-z]+) (\d+)(?= [a-z]|\W*$)"
+)
+_OPPOSITE = {"from": "to", "to": "from", "before": "after", "after": "before"}
 _ONLY_IF = re.compile(r"\b(?:unless|until|before)\b")
 
 
@@ -98,16 +121,104 @@ def statements(text: str) -> tuple[Statement, ...]:
     for sentence in sentences(text):
         clauses = [_statement(clause) for clause in _clauses(sentence)]
         for clause in clauses:
-            if found and not clause.subject and clause.slots:
-                clause = about(clause, found[-1])
+            if found and clause.slots:
+                clause = clause.about(found[-1])
             found.append(replace(clause, context=frozenset(clauses[0].subject)))
     return tuple(found)
 
 
-def about(answer: Statement, topic: Statement) -> Statement:
-    """A statement such as "30 days", with the subject of the question or clause that it follows."""
-    aspects = answer.aspects | topic.aspects
-    return replace(answer, subject=topic.subject, wording=topic.wording, qualifiers=topic.qualifiers, aspects=aspects)
+@lru_cache(maxsize=16_384)
+def topic(text: str) -> Statement:
+    """A whole text, such as the turns of a question, read as one statement that denies nothing."""
+    return replace(_statement(" . ".join(part.text for part in statements(text))), negative=False, only=False)
+
+
+def stance(a: Statement, b: Statement) -> Stance:
+    """Whether two statements could both hold, supposing that they have the same subject.
+
+    They are "apart" if they speak of different aspects or cases, and in "doubt" if they may do so.
+    """
+    if a.aspects and b.aspects and a.aspects.isdisjoint(b.aspects):
+        return "apart"
+    if any((_OPPOSITE[way], word) in b.directions - a.directions for way, word in a.directions):
+        return "apart"
+    pairs = value_pairs(a, b)
+    if any(x.kind == "weekday" and x.values.isdisjoint(y.values) for x, y in pairs):
+        if len(a.slots) > 1 or len(b.slots) > 1 or a.negative != b.negative:
+            return "apart"
+        return "clash" if a.only or b.only else "doubt"
+    if _on_some_days(a) != _on_some_days(b):
+        return "apart"
+    differing = {x.kind for x, y in pairs if not (x.values <= y.values or y.values <= x.values)}
+    if len(differing) > 1:
+        return "doubt"  # Two tiers, such as 30 minutes for $40 and 60 minutes for $70, or else two changes.
+    if differing:
+        return "clash" if _has_threshold(a) == _has_threshold(b) else "apart"
+    if a.negative != b.negative:
+        denial = a if a.negative else b
+        return "apart" if any(slot.kind != "weekday" for slot in denial.slots) else "clash"
+    return "apart" if a.slots and b.slots and not pairs else "agree"
+
+
+def value_pairs(a: Statement, b: Statement) -> list[tuple[Slot, Slot]]:
+    """The slots of two statements that hold the same sort of value."""
+    return [(x, y) for x, y in product(a.slots, b.slots) if _comparable(x, y)]
+
+
+def scope(a: Statement, b: Statement) -> Scope:
+    """How the subject of `a` stands to that of `b`. Rivals differ in one place of a frame: gold card, silver card."""
+    own_a, own_b = _own(a, b), _own(b, a)
+    if not own_a and not own_b:
+        return "same"
+    narrowed_a = {head for word, head in a.qualifiers if word in own_a and head not in own_a}
+    narrowed_b = {head for word, head in b.qualifiers if word in own_b and head not in own_b}
+    if not own_b:
+        return "narrower" if narrowed_a else "other"
+    if not own_a:
+        return "wider" if narrowed_b else "other"
+    frame_a, frame_b = _frame(a.text) - own_a, _frame(b.text) - own_b
+    if (narrowed_a & narrowed_b) - {""} or len(frame_a & frame_b) > FR * len(frame_a | frame_b):
+        return "rival"
+    return "other"
+
+
+FR = 0.6
+
+
+def own_words(a: Statement, b: Statement) -> str:
+    """The words of `a`'s subject that `b` lacks, as they were written."""
+    own = _own(a, b)
+    return " ".join(word for word in a.wording.split() if _root(word) in own)
+
+
+def _own(a: Statement, b: Statement) -> set[str]:
+    return set(a.subject).difference(b.subject, b.context)
+
+
+@lru_cache(maxsize=16_384)
+def _root(word: str) -> str:
+    return _SYNONYMS.get(stem(word), stem(word))
+
+
+@lru_cache(maxsize=16_384)
+def _frame(text: str) -> frozenset[str]:
+    return frozenset(map(_root, re.findall(r"[^\W\d]{2,}", text.lower()))) - {"the", "an"}
+
+
+def _comparable(x: Slot, y: Slot) -> bool:
+    if "unlimited" in (x.kind, y.kind):
+        return {x.kind, y.kind}.isdisjoint(("weekday", "time"))
+    if (x.kind, x.unit) != (y.kind, y.unit) or (x.per and y.per and x.per != y.per):
+        return False
+    return x.role == y.role or (x.kind != "money" and not (x.role and y.role))
+
+
+def _on_some_days(statement: Statement) -> bool:
+    return any(slot.kind == "weekday" and len(slot.values) < 5 for slot in statement.slots)
+
+
+def _has_threshold(statement: Statement) -> bool:
+    return any(slot.kind == "money" and slot.role for slot in statement.slots)
 
 
 def _clauses(sentence: str) -> list[str]:
@@ -129,10 +240,11 @@ def _clauses(sentence: str) -> list[str]:
 
 
 def _statement(clause: str) -> Statement:
+    clause = _LABEL.sub(_join_label, clause)
     lower = clause.lower()
     words = plain_words(clause)
     stems = [stem(word) for word in words]
-    named = {word: _SYNONYMS.get(root, root) for word, root in zip(words, stems, strict=True) if _is_subject(root)}
+    named = {word: _root(word) for word in words if _is_subject(stem(word))}
     qualifiers = {(named[word], "") for word in _NARROWING.findall(lower) if word in named}
     qualifiers |= {
         (named[first], named.get(second, ""))
@@ -145,8 +257,28 @@ def _statement(clause: str) -> Statement:
     if "without" in lower or (negative and _ONLY_IF.search(lower) and not slots):
         negative = not negative
     aspects = frozenset(_ASPECTS[root] for root in stems if root in _ASPECTS)
-    subject = tuple(dict.fromkeys(named.values()))
-    return Statement(clause, subject, " ".join(named), frozenset(qualifiers), aspects, slots, negative, "only" in lower)
+    if not any(slot.kind == "duration" for slot in slots) and slots:
+        aspects -= {"wait", "deadline", "valid"}  # These are aspects of time, and "we take 20%" is not.
+    if not named and re.search(r"\b(?:open|close|shut)", lower):
+        named = {"open": "open"}
+    return Statement(
+        text=clause,
+        subject=tuple(dict.fromkeys(named.values())),
+        wording=" ".join(named),
+        qualifiers=frozenset(qualifiers),
+        aspects=aspects,
+        slots=slots,
+        negative=negative,
+        only="only" in lower,
+        directions=frozenset((way, named[word]) for way, word in _DIRECTION.findall(lower) if word in named),
+    )
+
+
+def _join_label(match: re.Match[str]) -> str:
+    """Makes one word of "Zone 2", where the number is a name. In "Wait 2 days" and "Bring 2 bags" it is not."""
+    following = quantities(match.string[match.start(2) : match.end() + 20])
+    is_name = following and following[0].kind in ("number", "count") and _is_subject(stem(match[1].lower()))
+    return match[1] + match[2] if is_name else match[0]
 
 
 def _is_subject(root: str) -> bool:
@@ -171,8 +303,8 @@ def _slots(clause: str) -> tuple[Slot, ...]:
         last = quantity
     if re.search(r"(?<!-)\bfree\b", lower) and not negated(clause):
         values.setdefault(("money", "", ""), {0})
-    if re.search(r"\bunlimited\b|\b(?:never|not) expire", lower) and not values:
-        values["any", "", ""] = {float("inf")}
+    if re.search(r"(?<!not )\bunlimited\b|\b(?:never|not) expire", lower) and not values:
+        values["unlimited", "", ""] = {float("inf")}
     return tuple(Slot(*key, per if key[0] != "weekday" else "", frozenset(found)) for key, found in values.items())
 
 
@@ -180,9 +312,11 @@ def _key(quantity: Quantity, before: str, after: str, is_range: bool) -> tuple[s
     """The kind, unit and role of the slot that a quantity fills."""
     kind = "number" if quantity.kind == "count" else quantity.kind
     roles = [match.lastgroup or "" for match in _ROLE.finditer(before) if match[0] != "to"]
-    role = roles[-1] if roles else ""
+    role = roles[-1] if roles and "expire" not in before else ""
+    if role and negated(before):
+        role = "to" if role == "from" else "from"  # "Not after 30 days" is "up to 30 days".
     if kind == "time" and is_range:
         role = "to"
     elif after.startswith((" or more", "+")) or (kind == "time" and re.match(r" ?[-\u2013]| to ", after)):
         role = "from"
-    return kind, quantity.unit if kind == "measure" else "", role if kind in ("time", "money") else ""
+    return kind, quantity.unit if kind == "measure" else "", role if kind not in ("weekday", "date") else ""
