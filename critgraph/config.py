@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import field_validator
 
+from critgraph.bank import CritBank
+from critgraph.bank.embedders import EmbedderConfig, open_with
 from critgraph.budget import Budget
 from critgraph.errors import InputError
 from critgraph.importing import load_object
@@ -61,6 +63,7 @@ class Config(Checked, frozen=True):
     models: StageConfigs
     task: dict[str, Any] = {"name": "text"}
     bank: str | None = None
+    embedder: EmbedderConfig | None = None
     method: str | None = None
     rounds: int | None = None
     votes: int | None = None
@@ -95,6 +98,11 @@ class Config(Checked, frozen=True):
                 raise InputError(f'This task needs a {key}. Write task = {{ name = "{name}", {key} = "..." }}.')
         return {"name": name, **table}
 
+    @field_validator("embedder", mode="before")
+    @classmethod
+    def _embedder_by_name(cls, embedder: object) -> object:
+        return EmbedderConfig.from_option(embedder) if isinstance(embedder, str) else embedder
+
     def with_task(self, name: str | None) -> Self:
         """With the task that a command names. The config's own settings for that task stay."""
         if name is None or (table := task_table(name))["name"] == self.task["name"]:
@@ -124,6 +132,12 @@ class Config(Checked, frozen=True):
         return Models(
             choices=choices, **{stage: table.endpoint(stage) for stage, table in self.models.stages().items()}
         )
+
+    def open_bank(self, *, create: bool = True) -> CritBank:
+        """The file's bank, with its embedder."""
+        if not self.bank:
+            raise InputError("The config names no bank.")
+        return open_with(self.bank, self.embedder, create=create)
 
     def create_graph(self, **overrides: Any) -> Any:
         """The graph that the file describes. `overrides` are arguments of `create_graph`."""
@@ -157,13 +171,11 @@ class Config(Checked, frozen=True):
         return free
 
     def _options(self, names: set[str], overrides: dict[str, Any]) -> dict[str, Any]:
-        from critgraph.bank import CritBank
-
         options = {"task": self.create_task(), **self.model_dump(include=names, exclude_none=True)}
         if self.budget:
             options["budget"] = Budget(**self.budget.model_dump())
         if self.bank and "bank" not in overrides:
-            options["bank"] = CritBank(self.bank)
+            options["bank"] = self.open_bank()
         return options | overrides
 
 
@@ -198,6 +210,10 @@ def load_config(path: str | os.PathLike[str] = "critgraph.toml") -> Config:
     bank = values.get("bank")
     if isinstance(bank, str) and bank and "://" not in bank and not bank.startswith(STARTER):
         values["bank"] = str(file.absolute().parent / Path(bank).expanduser())
+    embedder = values.get("embedder")
+    table = {"model": embedder} if isinstance(embedder, str) else embedder
+    if isinstance(table, dict) and str(table.get("model")).startswith(("./", "../")):
+        values["embedder"] = table | {"model": str(file.absolute().parent / table["model"])}
     task = values.get("task")
     if isinstance(task, str):
         values["task"] = task_table(task, file.parent)

@@ -57,8 +57,8 @@ class Conversation:
             not_too_long(question=self.question)
 
     @property
-    def rules(self) -> list[str]:
-        """The system messages."""
+    def instructions(self) -> list[str]:
+        """The system messages' texts."""
         return [str(message.text) for message in self.messages if isinstance(message, SystemMessage)]
 
     @property
@@ -95,10 +95,10 @@ def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length // 2]} […] {text[-length // 2 :]}"
 
 
-def write_run(lines: Iterable[Sequence[str]]) -> str:
+def write_run(lines: Iterable[Sequence[str]], longest_result: int = _RESULT_IN_A_LESSON) -> str:
     """What an agent did about a question, as a lesson's mistake. A run too long for one loses its middle."""
     steps = [
-        text if role == "assistant" else f"{role}: " + shortened(text, _RESULT_IN_A_LESSON).replace("\n", "\n  ")
+        text if role == "assistant" else f"{role}: " + shortened(text, longest_result).replace("\n", "\n  ")
         for role, text in lines
         if text
     ]

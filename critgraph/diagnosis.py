@@ -7,7 +7,6 @@ from typing import Literal
 import openai
 from langchain_core.messages import HumanMessage
 
-from critgraph.bank import CritBank
 from critgraph.config import Config
 from critgraph.errors import CritGraphError, StageError
 from critgraph.models.calls import Call, ask
@@ -71,8 +70,8 @@ def _bank(config: Config) -> Finding:
     if not config.bank:
         return Finding("bank", "warning", "None is set, so answers get no lessons.")
     try:
-        bank = CritBank(config.bank, create=False)
-        first = next((item for item in bank if item.visible_to(config.scope)), None)
+        bank = config.open_bank(create=False)
+        first = next(iter(bank.visible(scope=config.scope)), None)
         if first is None:
             return Finding("bank", "warning", f"{bank.location} has no lesson to show. Run `critgraph bank build`.")
         if not bank.search(first.search_text(), 1, config.scope):

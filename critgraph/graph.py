@@ -45,6 +45,7 @@ class Result(TypedDict, total=False):
 class State(Result, total=False):
     question: Annotated[str | None, EphemeralValue]
     tests: Annotated[Any, EphemeralValue]
+    places: dict[str, list[str]]
     visible_tests: Any
     budget_left: dict[str, float]
     models_down: list[str]

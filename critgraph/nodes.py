@@ -119,6 +119,8 @@ class Nodes:
         blank = Turn([])
         cleared = {key: getattr(blank, key) for key in TURN_KEYS} | {"answer": "", "value": None}
         cleared |= {"outcome": "unverified", "visible_tests": tests, "budget_left": self.pipeline.budget.caps()}
+        earlier = state if self._key is None else _get(state, self._key) or {}
+        cleared["places"] = _get(earlier, "places") or {}
         return cleared | {"messages": new} if self._key is None else {self._key: cleared}
 
     def _finish(self, state: Any) -> Step[Update]:

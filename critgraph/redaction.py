@@ -11,6 +11,11 @@ Redact = Callable[[str], str]
 _ESCAPE = re.compile(r"(\\[nrt])")
 
 
+def may_be_shown(verbatim: bool | None, redact: Redact | None) -> bool:
+    """Whether a conversation may be shown to models word for word: if the caller says so, or else redacts it."""
+    return redact is not None if verbatim is None else verbatim
+
+
 def redacted(text: str, redact: Redact | None) -> str:
     """`redact` sees each string and number of any JSON, each stretch between escapes, and then the whole."""
     if redact is None or not text:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from langchain.agents import create_agent
 
-from critgraph import CritBank, load_config
+from critgraph import load_config
 
 
 @dataclass
@@ -23,7 +23,7 @@ def multiply(numbers: list[float]) -> float:
 
 
 config = load_config(os.environ.get("CRITGRAPH_CONFIG", Path(__file__).with_name("smollm2-laptop.toml")))
-bank = CritBank(config.bank) if config.bank else None
+bank = config.open_bank() if config.bank else None
 
 graph = config.create_graph(bank=bank, context_schema=Context)
 agent = create_agent(

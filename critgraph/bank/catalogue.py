@@ -1,17 +1,30 @@
-"""A light view of every lesson, for counting and for selecting by mode."""
+"""A light view of every lesson, for counting, for listing rules and for selecting by mode."""
 
+import time
+import zlib
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from critgraph.bank.lesson import Lesson
+import numpy as np
+from numpy.typing import NDArray
+
+from critgraph.bank.lesson import Lesson, plain
 
 _MOST_SEARCHES = 64
 
 
 class Card(NamedTuple):
-    """A lesson without its text."""
+    """A lesson without its example. The order of the fields is part of the format, and format 1 ends at `tools`.
+
+    Attributes:
+        keys: How many vectors the lesson has.
+        stamp: Changes when they do.
+        example: Whether it has an example that a model may be shown.
+        learnt: Whether it comes from a question, and is not a rule that the owner gave by itself.
+    """
 
     id: str
     modes: Sequence[str]
@@ -20,11 +33,32 @@ class Card(NamedTuple):
     source_model: str | None
     created_at: str
     tools: Sequence[str] = ()
+    keys: int = 1
+    stamp: str = ""
+    rule: str | None = None
+    example: bool = True
+    learnt: bool = True
+    expires_at: float | None = None
+    replaces: Sequence[str] = ()
 
     @classmethod
-    def of(cls, lesson: Lesson) -> "Card":
-        time = lesson.created_at.isoformat()
-        return cls(lesson.id, lesson.modes, lesson.scope, lesson.status, lesson.source_model, time, lesson.tools)
+    def of(cls, lesson: Lesson, vectors: NDArray[np.float32]) -> "Card":
+        return cls(
+            id=lesson.id,
+            modes=lesson.modes,
+            scope=lesson.scope,
+            status=lesson.status,
+            source_model=lesson.source_model,
+            created_at=lesson.created_at.isoformat(),
+            tools=lesson.tools,
+            keys=len(vectors),
+            stamp=f"{zlib.crc32(vectors.tobytes()):08x}",
+            rule=lesson.rule,
+            example=lesson.shows_example,
+            learnt=lesson.question is not None,
+            expires_at=lesson.expires_at.timestamp() if lesson.expires_at else None,
+            replaces=lesson.replaces,
+        )
 
 
 class View:
@@ -58,10 +92,22 @@ class View:
     def by_tool(self) -> dict[str, list[str]]:
         """The ids of each tool's lessons, newest first."""
         groups: dict[str, list[str]] = {}
-        for card in sorted(self.cards.values(), key=lambda card: (card.created_at, card.id), reverse=True):
+        for card in reversed(oldest_first(card for card in self.cards.values() if card.tools)):
             for tool in card.tools:
                 groups.setdefault(tool, []).append(card.id)
         return groups
+
+    @cached_property
+    def rules(self) -> list[Card]:
+        """The lessons that have a rule, oldest first. Of several with the same words and tools, only the first."""
+        distinct: dict[tuple[str, ...], Card] = {}
+        for card in oldest_first(card for card in self.cards.values() if card.rule):
+            distinct.setdefault((plain(card.rule or ""), *card.tools), card)
+        return list(distinct.values())
+
+    @cached_property
+    def has_examples(self) -> bool:
+        return any(card.example for card in self.cards.values())
 
 
 class Catalogue:
@@ -69,18 +115,54 @@ class Catalogue:
 
     def __init__(self, cards: Mapping[str, Card]) -> None:
         self.cards = cards
-        self.view: Callable[[str | None, frozenset[str] | None], View] = lru_cache(64)(self._view)
+        self._views = lru_cache(64)(self._view)
 
     @cached_property
     def active(self) -> dict[str, Card]:
         return {id_: card for id_, card in self.cards.items() if card.status == "active"}
 
-    def _view(self, scope: str | None, source_models: frozenset[str] | None) -> View:
+    @cached_property
+    def most_keys(self) -> int:
+        return max((card.keys for card in self.cards.values()), default=1)
+
+    def view(self, scope: str | None, source_models: frozenset[str] | None = None) -> View:
+        """What a reader with this scope may be shown now."""
+        passed = bisect_right(self._expiries, time.time())
+        return self._views(scope, source_models, self._expiries[passed - 1] if passed else float("-inf"))
+
+    @cached_property
+    def _expiries(self) -> list[float]:
+        return sorted(card.expires_at for card in self.active.values() if card.expires_at is not None)
+
+    def _view(self, scope: str | None, source_models: frozenset[str] | None, last_expiry: float) -> View:
+        cards = {
+            id_: card
+            for id_, card in self.active.items()
+            if card.scope in (None, scope) and (card.expires_at is None or card.expires_at > last_expiry)
+        }
+        hidden = {
+            id_
+            for card in cards.values()
+            for id_ in card.replaces
+            if id_ in cards and only_hides(card, cards[id_].scope)
+        }
         return View(
             card
-            for card in self.active.values()
-            if card.scope in (None, scope) and (source_models is None or card.source_model in source_models)
+            for id_, card in cards.items()
+            if id_ not in hidden and (source_models is None or card.source_model in source_models)
         )
+
+
+def only_hides(newer: Card | Lesson, older_scope: str | None) -> bool:
+    """Whether a lesson hides what it replaces, and does not retire it.
+
+    The older one is still needed when the newer expires, or by other scopes if it is shared.
+    """
+    return newer.expires_at is not None or newer.scope != older_scope
+
+
+def oldest_first(cards: Iterable[Card]) -> list[Card]:
+    return sorted(cards, key=lambda card: (card.created_at, card.id))
 
 
 def counts(cards: Collection[Card]) -> dict[str, Any]:
@@ -88,6 +170,8 @@ def counts(cards: Collection[Card]) -> dict[str, Any]:
     return {
         "lessons": len(cards),
         "pending": sum(card.status == "pending" for card in cards),
+        "retired": sum(card.status == "retired" for card in cards),
+        "rules": sum(card.rule is not None for card in cards),
         "shared": sum(card.scope is None for card in cards),
         "scopes": _tally(card.scope for card in cards),
         "source_models": _tally(card.source_model for card in cards),

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -61,10 +61,10 @@ def noise(id_: str, size: int) -> Vector:
     return np.random.default_rng(zlib.crc32(id_.encode())).standard_normal(size, np.float32) / np.float32(size**0.5)
 
 
-def pages(collection: Any, include: list[str]) -> Iterator[Any]:
+def pages(collection: Any, include: list[str], where: Any = None) -> Iterator[Any]:
     """Everything in a collection, which is too much for one `get`."""
     offset = 0
-    while (page := collection.get(include=include, limit=_PAGE, offset=offset))["ids"]:
+    while (page := collection.get(include=include, where=where, limit=_PAGE, offset=offset))["ids"]:
         yield page
         offset += len(page["ids"])
 
@@ -75,15 +75,27 @@ def audience(card: Card) -> str:
 
 
 def query(
-    collection: Any, catalogue: Catalogue, vectors_of: VectorsOf, vector: Vector, count: int, scope: str | None
+    collection: Any,
+    catalogue: Catalogue,
+    vectors_of: VectorsOf,
+    rows_of: Callable[[Card], list[str]],
+    vector: Vector,
+    count: int,
+    scope: str | None,
 ) -> dict[str, float]:
-    """The nearest lessons that `scope` may see, by id, with their cosine similarity."""
-    visible, total = catalogue.view(scope, None).cards, len(catalogue.cards)
+    """The nearest lessons that `scope` may see, by id, each with the cosine similarity of its best key.
+
+    Each key is a row of the collection, whose id is the lesson's, alone or before a full stop.
+    """
+    visible, total = catalogue.view(scope).cards, len(catalogue.cards)
 
     def find(wanted: int, **limit: Any) -> dict[str, float]:
-        found = collection.query([vector], n_results=wanted, include=["distances"], **limit)
-        pairs = zip(found["ids"][0], found["distances"][0], strict=True)
-        return {id_: 1.0 - distance for id_, distance in pairs if id_ in visible}
+        found = collection.query([vector], n_results=wanted * catalogue.most_keys, include=["distances"], **limit)
+        hits: dict[str, float] = {}
+        for row, distance in zip(found["ids"][0], found["distances"][0], strict=True):
+            if (id_ := row.partition(".")[0]) in visible and len(hits) < count:
+                hits.setdefault(id_, 1.0 - distance)
+        return hits
 
     if not visible:
         return {}
@@ -92,15 +104,15 @@ def query(
         spare = _SPARE if len(visible) <= _MOST_IDS else max(_SPARE, 3 * total // (2 * len(visible)))
         hits = find(count if len(visible) == total else spare * count)
         if len(hits) >= min(count, len(visible)):
-            return dict(list(hits.items())[:count])
+            return hits
     if len(visible) <= _FEW:
-        scores = {id_: float(stored @ vector) for id_, stored in vectors_of(visible).items()}
+        scores = {id_: float((stored @ vector).max()) for id_, stored in vectors_of(visible).items()}
         return {id_: scores[id_] for id_ in sorted(scores, key=scores.__getitem__, reverse=True)[:count]}
     if len(visible) <= _MOST_IDS:
         from chromadb.errors import InternalError
 
         with suppress(InternalError):  # One of them has just been removed.
-            return find(count, ids=list(visible))
+            return find(count, ids=[row for card in visible.values() for row in rows_of(card)])
     return find(count, where={"audience": {"$in": sorted({_readers(None), _readers(scope)})}})
 
 

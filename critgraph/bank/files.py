@@ -7,9 +7,9 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from critgraph.bank.lesson import Lesson, Mode
+from critgraph.bank.lesson import ID, Lesson, Mode
 from critgraph.errors import InputError
 from critgraph.ready import STARTER, ready_file, ready_modes
 from critgraph.tables import Row, csv_line, is_delimited, read_rows, unguarded
@@ -18,47 +18,73 @@ from critgraph.validation import checked_scope
 logger = logging.getLogger(__name__)
 
 _FIELDS = list(Lesson.model_fields)
-_ID = re.compile(r"[0-9a-f]{16}")
+_LISTS = ("modes", "history", "tools", "replaces", "conflicts")
 
 
-def read_import(source: str | os.PathLike[str], scope: str | None) -> tuple[list[Lesson], set[str], dict[str, str]]:
+class ImportedRow(NamedTuple):
+    """A lesson in a file, with the fields that its row has a column for, and those of them that are not blank."""
+
+    where: str
+    lesson: Lesson
+    columns: set[str]
+    filled: set[str]
+
+    @property
+    def exported(self) -> bool:
+        """Whether the row has a lesson's id, and so is that lesson and not a new one."""
+        return "id" in self.filled
+
+
+def read_import(source: str | os.PathLike[str], scope: str | None) -> tuple[list[ImportedRow], dict[str, str]]:
     """`read_lessons` on a file or on `starter:NAME`, and the descriptions of a ready bank's modes."""
     place = os.fspath(source)
     name = place.removeprefix(STARTER) if place.startswith(STARTER) else None
     file = Path(place) if name is None else ready_file("banks", name)
-    return *read_lessons(file, checked_scope(scope)), ready_modes(name) if name else {}
+    return read_lessons(file, checked_scope(scope)), ready_modes(name) if name else {}
 
 
-def read_lessons(path: Path, scope: str | None = None) -> tuple[list[Lesson], set[str]]:
-    """The lessons in a file, and the ids that its rows state. `scope` goes to rows that have none."""
-    rows = read_rows(path, [["question"], ["mistake"], ["critique"]])
+def read_lessons(path: Path, scope: str | None = None) -> list[ImportedRow]:
+    """The lessons in a file. `scope` goes to rows that have none."""
+    rows = read_rows(path, [["rule", "question"]])
     _check_columns(path, rows, _FIELDS, also=["mode"])
-    lessons, stated, delimited = [], set(), is_delimited(path)
-    for where, row in rows:
-        fields = {name: row[name] for name in _FIELDS if row.get(name) not in (None, "")}
-        if delimited and _ID.fullmatch(fields.get("id", "")):  # Only an exported row's apostrophes are ours.
-            fields = {name: unguarded(cell) for name, cell in fields.items()}
-        if fields.get("modes") and row.get("mode"):
+    imported = [_imported(where, row, scope, delimited=is_delimited(path)) for where, row in rows]
+    firsts: dict[str, ImportedRow] = {}
+    for row in imported:
+        first = firsts.setdefault(row.lesson.id, row) if row.exported else row
+        if any(getattr(first.lesson, name) != getattr(row.lesson, name) for name in first.filled | row.filled):
+            raise InputError(f"{row.where} has the same id as {first.where}. Leave the id of a new lesson blank.")
+    return imported
+
+
+def _imported(where: str, row: dict[str, Any], scope: str | None, *, delimited: bool) -> ImportedRow:
+    fields = {name: row[name] for name in _FIELDS if row.get(name) not in (None, "")}
+    if not ID.fullmatch(id_ := str(fields.pop("id", "")).strip().lower()):
+        fields.pop("revision", None)
+    elif delimited:  # Only an exported row's apostrophes are ours.
+        fields = {name: unguarded(cell) for name, cell in fields.items()} | {"id": id_}
+    else:
+        fields["id"] = id_
+    if row.get("mode"):
+        if fields.get("modes"):
             raise InputError(f"{where} has both mode and modes. Keep one.")
-        fields["modes"] = _list(fields.get("modes") or row.get("mode") or [], f"{where}: modes")
-        for name in ("history", "tools"):
-            fields[name] = _list(fields.get(name, []), f"{where}: {name}")
-        for name in ("scope", "status"):
-            if isinstance(fields.get(name), str):
-                fields[name] = fields[name].strip().lower() if name == "status" else fields[name].strip()
-        if scope and fields.setdefault("scope", scope) != scope:
-            raise InputError(f"{where} belongs to the scope {fields['scope']!r}, not to {scope!r}.")
-        lessons.append(Lesson.parse(fields, where))
-        if fields.get("id") == lessons[-1].id:
-            stated.add(lessons[-1].id)
-    return lessons, stated
+        fields["modes"] = row["mode"]
+    for name in fields.keys() & _LISTS:
+        fields[name] = _list(fields[name], f"{where}: {name}")
+    for name in fields.keys() & {"scope", "status", "verbatim", "expires_at", "created_at", "revision"}:
+        if isinstance(fields[name], str):
+            fields[name] = fields[name].strip().lower() if name == "status" else fields[name].strip()
+    if scope and fields.setdefault("scope", scope) != scope:
+        raise InputError(f"{where} belongs to the scope {fields['scope']!r}, not to {scope!r}.")
+    # A row that was exported with a revision may be a private conversation, so it must say that it is verbatim.
+    private = {"verbatim": False} if row.get("revision") and fields.get("question") else {}
+    return ImportedRow(where, Lesson.parse(private | fields, where), row.keys() & _FIELDS, set(fields))
 
 
 def as_csv_lines(lessons: Iterable[Lesson]) -> Iterator[str]:
     """A file that `read_lessons` gives back equal. Its byte-order mark tells Excel the encoding."""
     yield "\ufeff" + csv_line(_FIELDS)
     for lesson in lessons:
-        values = (value or "" for value in lesson.to_json().values())
+        values = ("" if value in (None, []) else value for value in lesson.to_json().values())
         yield csv_line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values)
 
 
@@ -96,4 +122,4 @@ def _list(cell: Any, where: str) -> Any:
             return json.loads(cell, parse_int=str, parse_float=str)
         except json.JSONDecodeError as error:
             raise InputError(f"{where}: not a JSON list ({error.msg}).") from None
-    return [name for name in re.split(r"[,;|\n]", cell) if name.strip()]
+    return [name.strip() for name in re.split(r"[,;|\n]", cell) if name.strip()]

@@ -18,7 +18,7 @@ from typing import Any
 from filelock import FileLock
 
 from critgraph.bank import chroma
-from critgraph.bank.catalogue import Catalogue
+from critgraph.bank.catalogue import Card, Catalogue
 from critgraph.bank.store import Vector, VectorsOf, batches
 
 _SEAL = "seal"
@@ -43,7 +43,8 @@ class Index:
         weakref.finalize(self, _release, self._connected, self._held)
         self._collection: Any = None
         self._files: Path | None = None
-        self._ids: set[str] = set()
+        self._rows: dict[tuple[str, str], list[str]] = {}
+        """The collection's rows, by their lesson's id and stamp."""
         self._matches: Catalogue | None = None
 
     def nearest(self, vector: Vector, count: int, scope: str | None) -> dict[str, float]:
@@ -53,11 +54,11 @@ class Index:
                 try:
                     if self._collection is None and not self._open_on_disk():
                         break
-                    return chroma.query(self._collection, self._update(), self._vectors, vector, count, scope)
+                    return chroma.query(self._collection, self._update(), self._vectors, _rows, vector, count, scope)
                 except Exception:
                     self._discard()
             self._collection = memory_collection(self._held)
-            return chroma.query(self._collection, self._update(), self._vectors, vector, count, scope)
+            return chroma.query(self._collection, self._update(), self._vectors, _rows, vector, count, scope)
 
     def update_on_disk(self) -> None:
         """Bring the files up to date, if they are this process's to write."""
@@ -71,7 +72,7 @@ class Index:
 
     def close(self) -> None:
         with self._lock:
-            self._collection, self._files, self._ids, self._matches = None, None, set(), None
+            self._collection, self._files, self._rows, self._matches = None, None, {}, None
             _release(self._connected, self._held)
 
     @property
@@ -96,7 +97,9 @@ class Index:
         self._files.mkdir(exist_ok=True)
         self._mark(writing=True)
         self._connect(self._files)
-        self._ids = {id_ for page in chroma.pages(self._collection, []) for id_ in page["ids"]}
+        for row in (row for page in chroma.pages(self._collection, []) for row in page["ids"]):
+            id_, _, rest = row.partition(".")
+            self._rows.setdefault((id_, rest.partition(".")[0]), []).append(row)
         return True
 
     def _connect(self, files: Path) -> None:
@@ -108,24 +111,34 @@ class Index:
         self._collection = chroma.open_collection(client, "lessons", sync_threshold=_FLUSH_AFTER)
 
     def _update(self) -> Catalogue:
-        """An id fixes a lesson's vector and scope, so the difference between two sets of ids is all the work."""
+        """An id and a stamp fix a lesson's vectors and scope, so the difference between two sets is all the work."""
         catalogue = self._catalogue()
         if catalogue is not self._matches:
             self._mark(writing=True)
-            if gone := self._ids - catalogue.active.keys():
-                self._erase(gone)
-            new = sorted(catalogue.active.keys() - self._ids)
+            wanted = {(id_, card.stamp) for id_, card in catalogue.active.items()}
+            if gone := self._rows.keys() - wanted:
+                self._erase([row for lesson in gone for row in self._rows.pop(lesson)])
+            new = sorted(id_ for id_, _ in wanted - self._rows.keys())
             twins = chroma.Twins(self._collection, len(new))
             for ids in batches(new):
-                if vectors := self._vectors(ids):
-                    audiences = [{"audience": chroma.audience(catalogue.active[id_])} for id_ in vectors]
-                    self._collection.upsert(list(vectors), twins.apart(vectors), audiences)
-                    self._ids.update(vectors)
+                self._add({id_: catalogue.active[id_] for id_ in ids}, twins)
             self._mark(writing=False)
             self._matches = catalogue
         return catalogue
 
-    def _erase(self, gone: set[str]) -> None:
+    def _add(self, cards: dict[str, Card], twins: chroma.Twins) -> None:
+        vectors: dict[str, Vector] = {}
+        audiences: list[dict[str, str]] = []
+        for id_, keys in self._vectors(cards).items():
+            # If the lesson has just changed, its new stamp puts this right at the next update.
+            rows = dict(zip(_rows(cards[id_]), keys, strict=False))
+            self._rows[id_, cards[id_].stamp] = list(rows)
+            vectors.update(rows)
+            audiences += [{"audience": chroma.audience(cards[id_])}] * len(rows)
+        if vectors:
+            self._collection.upsert(list(vectors), twins.apart(vectors), audiences)
+
+    def _erase(self, gone: list[str]) -> None:
         """A vector gives away much of its question, and Chroma keeps a deleted one in its graph and its log."""
         for ids in batches(gone):
             if self._files:
@@ -139,7 +152,6 @@ class Index:
             with closing(sqlite3.connect(self._files / "chroma.sqlite3")) as db:
                 db.execute("VACUUM")
             self._connect(self._files)
-        self._ids -= gone
 
     def _mark(self, *, writing: bool) -> None:
         if self._files and writing:
@@ -155,6 +167,11 @@ class Index:
         if self._files:
             shutil.rmtree(self._files, ignore_errors=True)
         self.close()
+
+
+def _rows(card: Card) -> list[str]:
+    """The ids of a lesson's rows. One of format 1 has no stamp."""
+    return [f"{card.id}.{card.stamp}.{key}" for key in range(card.keys)] if card.stamp else [card.id]
 
 
 def _release(*stacks: ExitStack) -> None:

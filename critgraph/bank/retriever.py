@@ -13,7 +13,10 @@ from critgraph.errors import InputError
 
 
 class LessonRetriever(BaseRetriever):
-    """Lessons on like questions. A document's text is for a prompt, and its metadata has the lesson's fields."""
+    """The lessons that bear on a query. A document's text is for a prompt, and its metadata has the same parts.
+
+    Of a lesson that is not verbatim, both hold only the rule.
+    """
 
     bank: CritBank
     k: int = 3
@@ -34,12 +37,16 @@ class LessonRetriever(BaseRetriever):
 
     def _get_relevant_documents(self, query: str, *, run_manager: Any, **options: Any) -> list[Document]:
         lessons = self.bank.search(query, options.get("k", self.k), options["scope"])
-        return [Document(_text(lesson), id=lesson.id, metadata=lesson.to_json()) for lesson in lessons]
+        return list(map(_document, lessons))
 
     async def _aget_relevant_documents(self, query: str, *, run_manager: Any, **options: Any) -> list[Document]:
         return await run_in_executor(None, self._get_relevant_documents, query, run_manager=run_manager, **options)
 
 
-def _text(lesson: Lesson) -> str:
-    parts = ((name, getattr(lesson, name)) for name in ("question", "mistake", "critique", "correction"))
-    return "\n\n".join(f"{name.title()}: {text}" for name, text in parts if text)
+def _document(lesson: Lesson) -> Document:
+    fields = lesson.to_json()
+    if not lesson.verbatim:
+        fields = {name: fields[name] for name in ("id", "rule", "modes", "tools", "scope", "status", "verbatim")}
+    parts = ((name, fields.get(name)) for name in ("rule", "question", "mistake", "critique", "correction"))
+    text = "\n\n".join(f"{name.title()}: {text}" for name, text in parts if text)
+    return Document(text, id=lesson.id, metadata=fields)

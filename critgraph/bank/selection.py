@@ -4,10 +4,14 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
-from critgraph.bank.lesson import Lesson
+from critgraph.bank.lesson import Lesson, plain
+from critgraph.rules.facts import content_words
 
 MODE_BONUS = 0.1
 """What carrying every predicted mode is worth, in cosine similarity."""
+_LATEST_TURNS = 6
+# A tool reports a state as a code such as LOST_IN_TRANSIT or DECLINED.
+_STATUS = re.compile(r"\b[A-Z][A-Z_]{4,60}\b|(?<=: \")[a-z]{2,20}(?:_[a-z]{2,20}){1,5}(?=\")")
 
 
 def cover_modes(groups: Mapping[frozenset[str], Sequence[str]], modes: Collection[str], k: int) -> list[str]:
@@ -32,26 +36,47 @@ def cover_modes(groups: Mapping[frozenset[str], Sequence[str]], modes: Collectio
 def most_alike(hits: Sequence[tuple[Lesson, float]], modes: Collection[str], k: int) -> list[Lesson]:
     """The best `k` by similarity, with a bonus for the modes. Each question gets a place before any gets two.
 
-    A mistake is shown once, and a correction that another has superseded not at all.
+    A mistake is shown once, and so is a rule.
     """
 
     def rank(hit: tuple[Lesson, float]) -> tuple[float, str]:
         lesson, similarity = hit
         return -round(similarity + mode_bonus(lesson, modes), 4), lesson.id
 
-    latest = {
-        lesson.search_text(): lesson for lesson in sorted((hit[0] for hit in hits if hit[0].correction), key=_authority)
-    }
     firsts: dict[str, Lesson] = {}
-    repeats: dict[tuple[str, str], Lesson] = {}
+    repeats: dict[tuple[str, str | None], Lesson] = {}
     for lesson, _ in sorted(hits, key=rank):
-        question = lesson.search_text()
-        final = latest.get(question, lesson)
-        if lesson.correction not in (None, final.correction) and _authority(lesson) < _authority(final):
-            continue
-        if firsts.setdefault(question, lesson).mistake != lesson.mistake:
+        if not lesson.shows_example:
+            firsts.setdefault(plain(lesson.rule or ""), lesson)
+        elif firsts.setdefault(question := lesson.search_text(), lesson).mistake != lesson.mistake:
             repeats.setdefault((question, lesson.mistake), lesson)
     return [*firsts.values(), *repeats.values()][:k]
+
+
+def in_force(lessons: Sequence[Lesson], earlier: Sequence[tuple[str, str]]) -> list[Lesson]:
+    """The lessons, less each example that another corrects differently for the same question and outranks.
+
+    A scope's own outranks a shared one. Next comes the one whose earlier turns are most like `earlier`, since one
+    question has different answers after "I bought a laptop" and "I bought a mattress". Then comes the newer.
+    """
+    groups: dict[str, list[Lesson]] = {}
+    for lesson in lessons:
+        if lesson.shows_example and lesson.correction and not lesson.rule:
+            groups.setdefault(plain(lesson.search_text()), []).append(lesson)
+
+    def rank(lesson: Lesson) -> tuple[bool, int, datetime]:
+        return lesson.scope is not None, len(_said(earlier) & _said(lesson.earlier)), lesson.created_at
+
+    outranked = set()
+    for group in groups.values():
+        if len({lesson.correction for lesson in group}) > 1:
+            final = max(group, key=rank)
+            outranked |= {item.id for item in group if item.correction != final.correction and rank(item) < rank(final)}
+    return [lesson for lesson in lessons if lesson.id not in outranked]
+
+
+def _said(turns: Sequence[tuple[str, str]]) -> set[str]:
+    return {word for role, text in turns[-_LATEST_TURNS:] if role == "user" for word in content_words(text[-500:])}
 
 
 def mode_bonus(lesson: Lesson, modes: Collection[str]) -> float:
@@ -59,12 +84,19 @@ def mode_bonus(lesson: Lesson, modes: Collection[str]) -> float:
     return MODE_BONUS * len(set(lesson.modes) & set(modes)) / (len(modes) or 1)
 
 
-def _authority(lesson: Lesson) -> tuple[bool, datetime]:
-    """Of two corrections to one question, a scope's own outranks a shared one, and then the newer the older."""
-    return lesson.scope is not None, lesson.created_at
+def statuses(result: str) -> set[str]:
+    """The status codes in a tool's result, in lower case and with spaces for underscores."""
+    return {code.lower().replace("_", " ") for code in _STATUS.findall(result)}
+
+
+def names_status(codes: Collection[str], *texts: str | None) -> bool:
+    """Whether any of the texts has one of the `statuses`."""
+    text = " ".join(filter(None, texts)).lower().replace("_", " ")
+    return any(code in text for code in codes)
 
 
 def shared_words(failure: str, lesson: Lesson) -> float:
-    """The share of a failure's words that the lesson's mistake has too."""
-    words, known = (set(re.findall(r"[^\W\d_]+", text.casefold())) for text in (failure, lesson.mistake))
+    """The share of a failure's words that the lesson's mistake or rule has too."""
+    said = f"{lesson.mistake or ''} {lesson.rule or ''}"
+    words, known = (set(re.findall(r"[^\W\d_]+", text.casefold())) for text in (failure, said))
     return len(words & known) / (len(words) or 1)

@@ -44,13 +44,13 @@ def by_shape(
     and first if it is on the same question.
     """
     firsts = {lesson.search_text(): lesson for lesson in reversed(ranked)}
-    code = {lesson.id: text for lesson in firsts.values() if (text := _code(lesson.correction or ""))}
+    code = {lesson.id: text for lesson in firsts.values() if (text := code_in(lesson.correction or ""))}
     vectors = vectors_of(code) if len(code) > 1 else {}
     if not (coded := [lesson for lesson in ranked if lesson.id in vectors]):
         return list(ranked)
     cosines = np.array([similarity[lesson.id] for lesson in coded])
     pairs = [(lesson.search_text(), code[lesson.id]) for lesson in coded]
-    scores = _fits(question, pairs, np.array([vectors[lesson.id] for lesson in coded]), cosines)
+    scores = _fits(question, pairs, np.array([vectors[lesson.id][0] for lesson in coded]), cosines)
     scores += [mode_bonus(lesson, modes) for lesson in coded]
     order = np.argsort(-scores.round(4), kind="stable").tolist()
     nearest = int(cosines.round(4).argmax())
@@ -65,7 +65,7 @@ def varied(question: str, ranked: Sequence[Lesson], k: int) -> list[Lesson]:
     """The first lesson, then those that speak to the words of the question which are left, in shapes not yet seen."""
     asked = [_words(lesson.search_text()) for lesson in ranked]
     coded = [
-        _shape(" ".join(words), _ends(_code(lesson.correction or "") or lesson.id))
+        _shape(" ".join(words), _ends(code_in(lesson.correction or "") or lesson.id))
         for words, lesson in zip(asked, ranked, strict=True)
     ]
     shapes, values = [grams.tobytes() for grams, _ in coded], {word for _, named in coded for word in named}
@@ -83,7 +83,7 @@ def varied(question: str, ranked: Sequence[Lesson], k: int) -> list[Lesson]:
     return [ranked[at] for at in chosen]
 
 
-def _code(correction: str) -> str | None:
+def code_in(correction: str) -> str | None:
     """The code of a correction that is mostly code."""
     code = correction if _BARE_QUERY.match(correction) else "\n".join(correction.split("```")[1::2])
     return code if 2 * len(code) > len(correction) else None

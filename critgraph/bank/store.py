@@ -9,13 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from critgraph.bank.catalogue import Catalogue
+from critgraph.bank.history import Edit, Entry
 from critgraph.bank.lesson import Lesson, Message
 
 T = TypeVar("T")
 Vector = NDArray[np.float32]
 VectorsOf = Callable[[Collection[str]], Mapping[str, Vector]]
-Combine = Callable[[Mapping[str, Lesson]], Mapping[str, Lesson]]
-"""Given the lessons already stored under some ids, what to store under them."""
+"""From lessons' ids to their vectors. A lesson has one row for each of its keys."""
+
+_NO_CRITIQUE = "This answer was reported as wrong."
+"""What format 1 stored for a missing critique."""
 
 
 class Store(Protocol):
@@ -32,22 +35,40 @@ class Store(Protocol):
 
     def vectors(self, ids: Collection[str]) -> dict[str, Vector]: ...
 
-    def put(self, vectors: Mapping[str, Vector], combine: Combine) -> Mapping[str, Lesson]: ...
+    def commit(self, edits: Sequence[Edit], vectors: Mapping[str, Vector], entries: Sequence[Entry]) -> bool:
+        """Write a change and its history. If a lesson is no longer as its edit found it, write nothing and say so."""
 
-    def delete(self, ids: Collection[str]) -> None: ...
+    def erase(self, ids: Collection[str], entries: Sequence[Entry]) -> None:
+        """Delete lessons and their history, and record the `entries` in its place."""
+
+    def history(self, *, lessons: Collection[str] | None = None, change: str | None = None) -> list[Entry]:
+        """The entries on these lessons, or of this change, or else all."""
+
+    def replace_vectors(
+        self, lessons: Sequence[Lesson], vectors: Mapping[str, Vector], settings: Mapping[str, Any], since: Catalogue
+    ) -> bool:
+        """Switch every lesson to new vectors at once, with new settings, unless the bank has changed `since`."""
 
     def nearest(self, vector: Vector, count: int, scope: str | None) -> dict[str, float]:
-        """The cosine similarity of the nearest active lessons that `scope` may see, by id."""
+        """The nearest lessons that `scope` may see, by id, each with the cosine similarity of its best key."""
 
     def close(self) -> None: ...
 
 
 def stored_lesson(text: str) -> Lesson:
-    """A lesson from the record. It was checked on its way in, and a search reads dozens."""
+    """A lesson from the record, of any format. It was checked on its way in, and a search reads dozens."""
     fields = json.loads(text)
+    if "rule" not in fields and fields["critique"] == _NO_CRITIQUE:
+        fields["critique"] = None
     fields["history"] = [Message.model_construct(**turn) for turn in fields["history"]]
-    fields["created_at"] = datetime.fromisoformat(fields["created_at"])
+    for name in ("created_at", "expires_at"):
+        fields[name] = fields.get(name) and datetime.fromisoformat(fields[name])
     return Lesson.model_construct(**fields)
+
+
+def as_found(edits: Sequence[Edit], stored: Mapping[str, Lesson]) -> bool:
+    """Whether no other writer has changed these lessons since they were read."""
+    return all(stored.get(edit.id) == edit.before for edit in edits)
 
 
 def batches(items: Collection[T], size: int = 1000) -> Iterator[Sequence[T]]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from critgraph.cli.options import DEFAULT_CONFIG, Bank, ConfigFile, Json, load
+from critgraph.cli.options import DEFAULT_CONFIG, Bank, ConfigFile, Embedder, Json, load, open_bank
 from critgraph.cli.output import excerpt, note, say, say_json, section, usage_table
 from critgraph.errors import BankError, InputError
 
@@ -30,11 +30,11 @@ def ask(
     test: Annotated[list[str] | None, Option(help="For the task code: a test that must pass. Repeatable.")] = None,
     steps: Annotated[bool, Option("--steps", help="Show each stage as it ends.")] = False,
     bank: Bank = None,
+    embedder: Embedder = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: Json = False,
 ) -> None:
     """Answer one question."""
-    from critgraph.bank import CritBank
     from critgraph.context import MODELS_KEY
     from critgraph.validation import not_too_long
 
@@ -43,9 +43,9 @@ def ask(
     asked = _piped() if question == "-" else question
     not_too_long(question=asked)
     settings = load(config)
-    location, opened, warnings = bank or settings.bank, None, []
+    opened, warnings = None, []
     try:
-        opened = CritBank(location, create=False) if location else None
+        opened = open_bank(bank, embedder, config) if bank or settings.bank else None
     except BankError as error:
         warnings.append(f"{error} The answer has no lessons.")
     graph = settings.create_graph(bank=opened, **options)
@@ -120,11 +120,7 @@ def _show(node: str, changes: Mapping[str, Any], state: Mapping[str, Any]) -> No
     if node == "predict_modes":
         section("Predicted modes", ", ".join(state["modes"]) or "None.")
     elif node == "retrieve":
-        lines = (
-            f"{excerpt(item['question'], 100)} [{', '.join(item['modes'])}]\n  {excerpt(item['critique'], 300)}"
-            for item in state["lessons"]
-        )
-        section("Lessons", "\n".join(lines) or "None.")
+        section("Lessons", "\n".join(map(_lesson, state["lessons"])) or "None.")
     elif node == "critique" and attempt:
         section(f"Review: {attempt['verdict']}", attempt["critique"] or "None.")
     elif node == "finish":
@@ -135,3 +131,10 @@ def _show(node: str, changes: Mapping[str, Any], state: Mapping[str, Any]) -> No
         fresh = "Fresh sample" if attempt["revises"] is None else "Revision"
         failure = f"\n\nCheck failed: {attempt['failure']}" if attempt["failure"] else ""
         section({"trial": "Trial", "generate": "Draft"}.get(node, fresh), attempt["answer"] + failure)
+
+
+def _lesson(shown: Mapping[str, Any]) -> str:
+    if not shown["question"]:
+        return f"Rule: {excerpt(shown['rule'], 300)}"
+    advice = shown["critique"] or shown["correction"] or shown["mistake"]
+    return f"{excerpt(shown['question'], 100)} [{', '.join(shown['modes'])}]\n  {excerpt(advice, 300)}"

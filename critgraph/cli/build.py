@@ -13,12 +13,13 @@ from critgraph.cli.options import (
     Concurrency,
     ConfigFile,
     Data,
+    Embedder,
     Json,
     Limit,
     QuestionColumn,
     SolutionColumn,
-    bank_location,
     load,
+    open_bank,
 )
 from critgraph.cli.output import note, say, say_json, usage_table
 
@@ -46,6 +47,7 @@ def build(
     answer_column: AnswerColumn = None,
     solution_column: SolutionColumn = None,
     bank: Bank = None,
+    embedder: Embedder = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: Json = False,
 ) -> None:
@@ -55,7 +57,7 @@ def build(
 
     settings, benchmark = load(config), named_by(file)
     report = build_bank(
-        bank_location(bank, config),
+        open_bank(bank, embedder, config, create=True),
         benchmark.questions("train", data) if benchmark else file,
         models=settings.create_models(),
         task=settings.fitted_to(file).create_task(),

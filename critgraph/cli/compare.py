@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from critgraph.cli.options import DEFAULT_CONFIG, Bank, ConfigFile, Json, bank_location
+from critgraph.cli.options import DEFAULT_CONFIG, Bank, ConfigFile, Embedder, Json, open_bank
 from critgraph.cli.output import note, say, say_json, table
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ def compare(
     ] = None,
     second: Annotated[str | None, Argument(help="The same for the other side. Default: the rest.")] = None,
     bank: Bank = None,
+    embedder: Embedder = None,
     other_bank: Annotated[str | None, Option(help="The bank of the second side.")] = None,
     scope: Annotated[str | None, Option(help="This scope's lessons as well as the shared ones.")] = None,
     top: Annotated[int, Option(min=1, help="How many of the commonest modes to match.")] = 10,
@@ -28,7 +29,7 @@ def compare(
     from critgraph.bank import CritBank
     from critgraph.evaluation.likeness import compare_models
 
-    opened = CritBank(bank_location(bank, config), create=False)
+    opened = open_bank(bank, embedder, config, embeds=False)
     other = None if other_bank is None else CritBank(other_bank, create=False)
     found = compare_models(opened, _names(first), _names(second), other_bank=other, scope=scope, top=top)
     if as_json:

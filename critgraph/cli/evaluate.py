@@ -13,6 +13,7 @@ from critgraph.cli.options import (
     Concurrency,
     ConfigFile,
     Data,
+    Embedder,
     Fresh,
     Json,
     Limit,
@@ -20,6 +21,7 @@ from critgraph.cli.options import (
     QuestionColumn,
     SolutionColumn,
     load,
+    open_bank,
 )
 from critgraph.cli.output import note
 from critgraph.errors import InputError
@@ -68,6 +70,7 @@ def evaluate(
     answer_column: AnswerColumn = None,
     solution_column: SolutionColumn = None,
     bank: Bank = None,
+    embedder: Embedder = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: Json = False,
 ) -> None:
@@ -87,7 +90,7 @@ def evaluate(
         agent=load_object(agent) if agent else None,
         run_tools=run_tools,
         allow_overlap=allow_overlap,
-        bank=bank or settings.bank,
+        bank=open_bank(bank, embedder, config) if bank or settings.bank else None,
         data=data,
         limit=limit,
         out=out,

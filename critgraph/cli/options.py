@@ -8,6 +8,8 @@ from typer import Option
 from critgraph.errors import InputError
 
 if TYPE_CHECKING:
+    from critgraph.bank import CritBank
+    from critgraph.bank.embedders import EmbedderConfig
     from critgraph.config import Config
 
 
@@ -21,6 +23,13 @@ Bank = Annotated[
     str | None,
     Option("--bank", help="A folder, a Chroma server's URL or starter:math. Default: the config's."),
 ]
+Embedder = Annotated[
+    str | None,
+    Option(metavar="MODEL[@URL]", help="The bank's embedder, local or behind a server. Default: the config's."),
+]
+By = Annotated[str | None, Option(help="Your name, for the bank's history. Default: your login name.")]
+OnlyScope = Annotated[str | None, Option("--scope", help="Only the lessons that this scope owns.")]
+SystemPromptFile = Annotated[Path | None, Option(help="A text file that holds the system prompt.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Data = Annotated[Path | None, Option(help="A folder that holds the benchmark. Default: download it.")]
 Limit = Annotated[int | None, Option(help="Use only the first so many questions.")]
@@ -46,3 +55,44 @@ def bank_location(bank: str | None, config: Path) -> str:
     if location is None:
         raise InputError(f"Name the bank with --bank FOLDER_OR_URL, or with bank = in {config}.")
     return location
+
+
+def named_embedder(bank: str | None, embedder: str | None, config: Path) -> "EmbedderConfig | None":
+    """`--embedder`, or else the config's, unless `--bank` names another bank than the config does."""
+    from critgraph.bank.embedders import EmbedderConfig
+
+    if embedder is not None:
+        return EmbedderConfig.from_option(embedder)
+    if not config.exists():
+        return None
+    settings = load(config)
+    if bank and settings.bank and Path(bank).expanduser().resolve() != Path(settings.bank).resolve():
+        return None
+    return settings.embedder
+
+
+def open_bank(
+    bank: str | None, embedder: str | None, config: Path, *, create: bool = False, embeds: bool = True
+) -> "CritBank":
+    """The bank that a command names. One that `embeds` nothing does not load the config's embedder."""
+    from critgraph.bank.embedders import open_with
+
+    location = bank_location(bank, config)
+    return open_with(location, named_embedder(bank, embedder, config) if embeds or embedder else None, create=create)
+
+
+def owner(scope: str | None, bank: str | None, config: Path) -> str | None:
+    """Lessons for the config's bank go to the config's scope, not to everyone."""
+    return load(config).scope if scope is None and bank is None and config.exists() else scope
+
+
+def given_system_prompt(text: str | None, file: Path | None) -> str | None:
+    """The text of `--system-prompt` or of `--system-prompt-file`."""
+    if file is None:
+        return text
+    if text is not None:
+        raise InputError("Give --system-prompt or --system-prompt-file, not both.")
+    try:
+        return file.read_text(encoding="utf-8-sig").strip()
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"--system-prompt-file must be a text file in UTF-8: {error}.") from None

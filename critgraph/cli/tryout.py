@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from critgraph.cli.options import AnswerColumn, Concurrency, Fresh, Json, Limit, Out, QuestionColumn, SolutionColumn
+from critgraph.cli.options import (
+    AnswerColumn,
+    Concurrency,
+    Fresh,
+    Json,
+    Limit,
+    Out,
+    QuestionColumn,
+    SolutionColumn,
+    SystemPromptFile,
+    given_system_prompt,
+)
 from critgraph.cli.output import excerpt, note
 from critgraph.errors import InputError
 
@@ -28,7 +39,7 @@ def tryout(
         list[str] | None, Option(help="The variable that holds the key of each URL, in their order.")
     ] = None,
     system_prompt: Annotated[str | None, Option(help="Your system prompt, used before and after.")] = None,
-    system_prompt_file: Annotated[Path | None, Option(help="A text file that holds it.")] = None,
+    system_prompt_file: SystemPromptFile = None,
     task: Annotated[
         str | None, Option(help="math, code, sql, choice, json, text or file.py:Class. Default: told from the answers.")
     ] = None,
@@ -39,6 +50,9 @@ def tryout(
     ] = None,
     max_tokens: Annotated[int | None, Option(help="The limit on each reply. Default: 2048.")] = None,
     timeout: Annotated[float | None, Option(help="Seconds to wait for a reply. Default: 300.")] = None,
+    embedder: Annotated[
+        str | None, Option(metavar="MODEL[@URL]", help="The bank's embedder, local or behind a server.")
+    ] = None,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before the long part.")] = False,
     limit: Limit = None,
     out: Out = Path("critgraph-try"),
@@ -56,13 +70,7 @@ def tryout(
     from critgraph.learning.tryout import try_out
     from critgraph.models.finding import find_models
 
-    if system_prompt_file:
-        if system_prompt is not None:
-            raise InputError("Give --system-prompt or --system-prompt-file, not both.")
-        try:
-            system_prompt = system_prompt_file.read_text(encoding="utf-8-sig").strip()
-        except (OSError, UnicodeDecodeError) as error:
-            raise InputError(f"--system-prompt-file must be a text file in UTF-8: {error}.") from None
+    system_prompt = given_system_prompt(system_prompt, system_prompt_file)
     named = task or ("sql" if database else None)
     table = task_table(named) if named else guess_task(file, question_column, answer_column)
     if table["name"] == "sql" and not database:
@@ -70,12 +78,14 @@ def tryout(
     table |= {"database": database.expanduser().absolute()} if database else {}
     large, small = find_models(url, api_key_env or [], model, small_model, max_tokens=max_tokens, timeout=timeout)
     models = {"generator": large, "weak": [small or large]}
-    settings = Config.parse({"task": table, "system_prompt": system_prompt, "models": models}, "try")
+    values = {"task": table, "system_prompt": system_prompt, "embedder": embedder, "models": models}
+    settings = Config.parse(values, "try")
     note(f"Task: {table['name']}. Model: {large.model}. It learns from {small.model if small else 'its own mistakes'}.")
     found, bank = try_out(
         file,
         weak=(small or large).endpoint("weak"),
         folder=out,
+        embedder=settings.embedder,
         more_arms=arm or [],
         tune_calls=tune_calls,
         on_preview=lambda preview: _preview(preview, ask=not yes and sys.stdin.isatty()),

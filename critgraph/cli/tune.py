@@ -13,14 +13,15 @@ from critgraph.cli.options import (
     Concurrency,
     ConfigFile,
     Data,
+    Embedder,
     Fresh,
     Json,
     Limit,
     Out,
     QuestionColumn,
     SolutionColumn,
-    bank_location,
     load,
+    open_bank,
 )
 from critgraph.cli.output import note, say, say_json
 
@@ -43,6 +44,7 @@ def tune(
     answer_column: AnswerColumn = None,
     solution_column: SolutionColumn = None,
     bank: Bank = None,
+    embedder: Embedder = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: Json = False,
 ) -> None:
@@ -53,7 +55,7 @@ def tune(
     if scope is not None:
         options["scope"] = scope
     report = tune(
-        bank_location(bank, config),
+        open_bank(bank, embedder, config, create=True),
         file,
         calls=calls,
         max_cost=max_cost,

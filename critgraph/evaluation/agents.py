@@ -21,6 +21,7 @@ from critgraph.models.calls import Call, calls_through, read_reply
 from critgraph.models.keys import digest
 from critgraph.models.usage import Spending, add_spending
 from critgraph.stages.answering import GENERATOR, answer_prompt, for_an_agent
+from critgraph.stages.notes import as_shown
 from critgraph.tasks import Task
 
 
@@ -85,7 +86,7 @@ def agent_arm(key: str | None, agent: Runnable[Any, Any], task: Task, bank: Crit
                 reply.truncated,
                 outcome=watcher.summary.get("outcome"),
                 modes=watcher.summary.get("modes", []),
-                lessons=[lesson.to_json() for lesson in lessons if lesson],
+                lessons=[as_shown(lesson, "full") for lesson in lessons if lesson],
                 warnings=watcher.summary.get("warnings", []),
                 calls=reply.calls,
             )

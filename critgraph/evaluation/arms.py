@@ -22,6 +22,7 @@ from critgraph.models.agents import AgentModel
 from critgraph.models.assignment import STAGES, Models
 from critgraph.models.keys import digest, model_key
 from critgraph.questions import Question
+from critgraph.stages.notes import as_shown
 from critgraph.stages.pipeline import Method, Pipeline, create_pipeline
 from critgraph.stages.retrieve import fit
 from critgraph.stages.turn import Turn
@@ -124,7 +125,7 @@ class Setup:
         def answer(asked: Asked) -> Answered:
             # An ablation has the same room for lessons as `static`. A rival is held to none.
             picked = fit(pick(asked.question), room, layout) if name in ABLATIONS else pick(asked.question)
-            shown = [lesson.to_json() for lesson in picked]
+            shown = [as_shown(lesson, layout) for lesson in picked]
             return run(step(pipeline, Turn([HumanMessage(asked.question)], lessons=shown)))
 
         return answer
@@ -173,7 +174,7 @@ class Setup:
             pool = self._required(name, self.lessons, "a bank with lessons")
         else:
             return lambda question: []
-        self.seen.update(lesson.question for lesson in pool)
+        self.seen.update(lesson.question for lesson in pool if lesson.question)
         if name in {"nearest-few-shot", "similar-lessons"}:
             return examples.nearest(pool, k, (MiniLM() if self.bank is None else self.bank.embedder).embed_documents)
         if name == "shuffled-modes" and self.bank is not None:
@@ -187,7 +188,8 @@ class Setup:
     @cached_property
     def worked(self) -> list[Lesson]:
         """Questions with a reply worth imitating: the training ones, or else the bank's corrections."""
-        corrected = {item.question: item for item in self.lessons if item.correction and not item.history}
+        shown = (item for item in self.lessons if item.shows_example and item.correction and not item.history)
+        corrected = {item.question: item for item in shown}
         return examples.solved(self._training, lambda item: item.worked(self.task)) or list(corrected.values())
 
     @cached_property
@@ -200,7 +202,7 @@ class Setup:
         return self.train() if self.train else []
 
     def _uses_bank(self) -> None:
-        self.seen.update(lesson.question for lesson in self.lessons)
+        self.seen.update(lesson.question for lesson in self.lessons if lesson.question)
 
     @staticmethod
     def _required(name: str, pool: list[Lesson], what: str) -> list[Lesson]:

@@ -6,7 +6,6 @@ from random import Random
 import numpy as np
 
 from critgraph.bank import CritBank, Lesson
-from critgraph.bank.lesson import NO_CRITIQUE
 from critgraph.bank.selection import cover_modes
 from critgraph.questions import Question
 from critgraph.stages.mode_names import MOST_MODES
@@ -19,17 +18,12 @@ Embed = Callable[[list[str]], list[list[float]]]
 def solved(questions: Sequence[Question], reply_to: Callable[[Question], object]) -> list[Lesson]:
     """Labelled questions as lessons of which only the correction is to be shown."""
     replies = ((item, reply_to(item)) for item in questions)
-    return [
-        Lesson(question=item.question, mistake="None.", critique=NO_CRITIQUE, correction=str(reply))
-        for item, reply in replies
-        if reply
-    ]
+    return [Lesson(question=item.question, correction=str(reply)) for item, reply in replies if reply]
 
 
 def active(bank: CritBank, scope: str | None) -> list[Lesson]:
     """The lessons that a reader with this scope can be shown, in an order that a rebuild does not change."""
-    lessons = (lesson for lesson in bank if lesson.visible_to(scope))
-    return sorted(lessons, key=lambda lesson: lesson.id)
+    return sorted(bank.visible(scope=scope), key=lambda lesson: lesson.id)
 
 
 def fixed(pool: Sequence[Lesson], k: int) -> Picker:
@@ -43,7 +37,7 @@ def at_random(pool: Sequence[Lesson], k: int) -> Picker:
 
 def nearest(pool: Sequence[Lesson], k: int, embed: Embed) -> Picker:
     """By the cosine of the questions alone, as plain dense retrieval does."""
-    vectors = np.asarray(embed([lesson.question for lesson in pool]), np.float32)
+    vectors = np.asarray(embed([lesson.question or lesson.search_text() for lesson in pool]), np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 
     def pick(question: str) -> list[Lesson]:

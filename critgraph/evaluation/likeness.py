@@ -66,7 +66,7 @@ def _place(bank: CritBank) -> object:
 
 def _lessons(bank: CritBank, scope: str | None) -> list[Lesson]:
     checked_scope(scope)
-    if not (lessons := [lesson for lesson in bank if lesson.visible_to(scope)]):
+    if not (lessons := [lesson for lesson in bank.visible(scope=scope) if lesson.mistake]):
         whose = (
             f"that are shared or of the scope {scope!r}" if scope else "that are shared. Name a scope to see its own"
         )

@@ -128,7 +128,7 @@ def measure_likeness(
 
 
 def _question(lesson: Lesson) -> tuple[str, ...]:
-    return tuple(" ".join(text.split()) for text in (*(turn.content for turn in lesson.history), lesson.question))
+    return tuple(" ".join(text.split()) for text in (*(turn.content for turn in lesson.history), lesson.question or ""))
 
 
 def _with_interval(values: list[float], resamples: int, least: float, most: float) -> Figure:

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from critgraph.bank import CritBank
 from critgraph.bank.index import memory_client
@@ -44,10 +45,13 @@ def without(fold: Sequence[Question], setup: Setup, train: Sequence[Question]) -
     tested = {wording(question.question) for question in fold}
     others = [question for question in train if wording(question.question) not in tested]
     allowed = {wording(question.question) for question in others}
-    bank = CritBank(uuid.uuid4().hex, client=memory_client())
+    alike: Any = {"embedder": setup.bank.embedder, "min_similarity": setup.bank.min_similarity}
+    bank = CritBank(uuid.uuid4().hex, client=memory_client(), **alike)
     # An earlier run may have retired a lesson because of the tested questions.
     bank.add_many(
-        lesson.model_copy(update={"status": "active"}) for lesson in setup.bank if wording(lesson.question) in allowed
+        lesson.model_copy(update={"status": "active", "reason": None})
+        for lesson in setup.bank
+        if wording(lesson.question or "") in allowed
     )
     bank.describe_modes(setup.bank.described_modes())
     return replace(setup, bank=bank, train=lambda: others)

@@ -90,7 +90,8 @@ class Teacher:
 
     def case(self, question: Question, attempt: str, correction: str | None = None) -> Case:
         gold = question.expected if self.task.gold_is_result else shortened(question.expected, _SHOWN_OF_TESTS)
-        return Case(question.question, attempt, correction or question.worked(self.task) or gold)
+        reference = correction or question.worked(self.task) or gold
+        return Case(question.question, attempt, reference, rules=self.system_prompt or "")
 
     def lessons(
         self, question: Question, answers: Sequence[Answer], modes: Mapping[str, str]

@@ -9,7 +9,7 @@ from typing import Unpack
 
 from langchain_core.language_models import BaseChatModel
 
-from critgraph.bank import CritBank
+from critgraph.bank.embedders import EmbedderConfig, open_with
 from critgraph.errors import InputError
 from critgraph.evaluation.plan import Plan, Settings
 from critgraph.evaluation.results import Evaluation, Row
@@ -43,6 +43,7 @@ def try_out(
     models: Models,
     weak: BaseChatModel,
     folder: Path,
+    embedder: EmbedderConfig | None = None,
     more_arms: Sequence[str] = (),
     tune_calls: int | None = None,
     on_preview: Callable[[Preview], None] = lambda preview: None,
@@ -61,8 +62,10 @@ def try_out(
         setup.check(spec)
     concurrency = settings.get("concurrency", 32)
     made_by = digest(model_key(weak), model_key(models["labeller"]), plan.task.instructions, setup.system_prompt)
+    if embedder:
+        made_by = digest(made_by, embedder.model)
     place = _bank_for(folder, made_by, plan.read(questions), fresh=settings.get("fresh", False))
-    setup = replace(setup, bank=(kept := CritBank(place)))
+    setup = replace(setup, bank=(kept := open_with(place, embedder)))
     with plan.bench(setup) as bench:
         before = setup.arm("zero-shot")
         rows = [marked.row for marked in bench.marks("First rows", before, plan.questions[:concurrency])]

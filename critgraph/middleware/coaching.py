@@ -1,30 +1,33 @@
-"""The lessons and warnings of one user turn, kept through the tool loop."""
+"""The lessons and warnings that an agent's model is shown at each step of its loop."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain.agents.middleware import ModelRequest
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from typing_extensions import TypedDict
 
-from critgraph.bank import Lesson
+from critgraph.bank import CritBank, Lesson
 from critgraph.context import report
-from critgraph.conversation import Conversation
-from critgraph.middleware.failures import Result, rounds_of_results
+from critgraph.conversation import shortened
+from critgraph.middleware.failures import Result
+from critgraph.middleware.system_message import with_rules
 from critgraph.models.prompting import paragraphs, quote
-from critgraph.stages.answering import NOTES, between, note
+from critgraph.stages.answering import GENERATOR, Placed, answer_prompt, between, for_an_agent
 from critgraph.stages.conclude import perform, progress
-from critgraph.stages.generate import draft_prompt
+from critgraph.stages.in_view import InView
+from critgraph.stages.notes import standing_rules
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.predict import predict_from, predict_modes
-from critgraph.stages.retrieve import bank_profile, fit, retrieve
+from critgraph.stages.retrieve import bank_profile, fit, retrieve, rules_like, search
 from critgraph.stages.trial import trial, try_question
-from critgraph.stages.turn import DROPPED, Turn
+from critgraph.stages.turn import Turn
 from critgraph.steps import Step
 
 _PLAN = "You cannot run these tools. If one is needed, write the call that you would make."
+_MOST_SEARCHED = 1000
 _REPEATED = (
     "This same call keeps failing. Do not send it again: change its arguments, use another tool, "
     "or tell the user what cannot be done."
@@ -32,12 +35,17 @@ _REPEATED = (
 
 
 class Memory(TypedDict):
-    """What one user turn keeps between calls to the model. Of lessons it has only the ids."""
+    """What is kept between calls to the model. Of lessons it has only the ids.
+
+    `places` and `warned` last for the thread, and the rest for one user turn.
+    """
 
     question: str | None
     """Unset until the first call, by when earlier hooks have redacted it."""
-    lessons: list[str]
-    tool_lessons: dict[str, list[str]]
+    places: dict[str, list[str]]
+    """As a `Turn` has them."""
+    warned: list[str]
+    """The places of the tools' results that warn of a repeated failure."""
     failures: dict[str, int]
     models_down: list[str]
     budget_left: dict[str, float]
@@ -52,50 +60,49 @@ class Coach:
     memory: Memory
     tools: Sequence[Any]
 
-    def prepare(self, latest: Sequence[Result]) -> Step[None]:
-        """Choose the question's lessons, or fetch them again, and look up the tools that have just failed."""
-        if self.memory["question"] is not None:
-            self.turn.lessons = [lesson.to_json() for lesson in (yield from self._read(self.memory["lessons"]))]
-        else:
+    def prepare(self, latest: Sequence[Result], warn_after: int) -> Step[None]:
+        """Choose the question's lessons, or else read them again and add those on the tools' latest results."""
+        if self.memory["question"] is None:
             yield from self._open()
-        for result in latest:
+            return
+        turn = self.turn
+        index = {id(message): at for at, message in enumerate(turn.messages)}
+        results = {turn.place_of(index[id(result.message)]): result for result in latest}
+        if self.pipeline.retrieves:
+            view = yield from turn.read_bank(self.pipeline, lambda bank: self._after_tools(bank, results))
+            if view:
+                view.update(turn)
+        for place, result in results.items():
             if result.failed:
-                ids = [lesson.id for lesson in (yield from self.on_tool(result.tool, result.message.text))]
-                self.memory["tool_lessons"][result.tool] = ids
-                report("tool_failed", tool=result.tool, lessons=list(ids))
+                report("tool_failed", tool=result.tool, lessons=list(turn.places.get(place, [])))
+                if self.memory["failures"][result.call] >= warn_after:
+                    self.memory["warned"].append(place)
 
-    def on_tool(self, tool: str, failure: str) -> Step[list[Lesson]]:
-        """Lessons on a tool, beyond those that the question brought."""
+    def on_calls(self, tools: Sequence[str], calls: str) -> Step[list[Lesson]]:
+        """Lessons on calls that have not run yet, beyond those in view."""
         pipeline, turn = self.pipeline, self.turn
-        k = pipeline.k if pipeline.retrieves else 0
-        found = yield from turn.read_bank(
-            pipeline, lambda bank: bank.search_tool(tool, turn.question, failure, 2 * k, pipeline.scope)
+
+        def find(bank: CritBank) -> list[Lesson]:
+            view = InView(bank, pipeline, turn)
+            return [lesson for tool in tools for lesson in self._on_tool(view, tool, calls)] + _like(view, calls)
+
+        found = (yield from turn.read_bank(pipeline, find)) if pipeline.retrieves else None
+        new = {lesson.id: lesson for lesson in found or [] if lesson.id not in turn.lesson_ids}
+        return fit(new.values(), pipeline.lesson_tokens, pipeline.layout)
+
+    def request(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        """A copy of the agent's request, with the lessons and the warnings in it."""
+        pipeline, turn, placed = self.pipeline, self.turn, self.turn.placed()
+        first = len(turn.messages) - len(request.messages)  # The turn has the system message too.
+        messages = [
+            between("", message, _REPEATED) if turn.place_of(at) in self.memory["warned"] else message
+            for at, message in enumerate(request.messages, first)
+        ]
+        in_messages = Placed(by_message={at - first: lessons for at, lessons in placed.by_message.items()})
+        prompt: Any = answer_prompt(
+            for_an_agent(GENERATOR), pipeline.prompts, pipeline.task, None, messages, in_messages, pipeline.layout
         )
-        new = [lesson for lesson in found or [] if lesson.id not in turn.lesson_ids]
-        return fit(new[:k], pipeline.lesson_tokens, pipeline.layout)
-
-    def prompt(self, messages: Sequence[BaseMessage], warn_after: int) -> Step[list[BaseMessage]]:
-        """A copy of the messages, with notes in the question and in each tool's latest failure."""
-        rounds = rounds_of_results(Conversation.of(messages).since)
-        advised = {}
-        for tool, result in {result.tool: result for results in rounds for result in results if result.failed}.items():
-            lessons = yield from self._read(self.memory["tool_lessons"].get(tool, []))
-            notes = [note(lesson, self.pipeline.layout) for lesson in lessons]
-            warning = _REPEATED if self.memory["failures"].get(result.call, 0) >= warn_after else None
-            advice = paragraphs(NOTES if notes else None, *notes, warning)
-            advised[id(result.message)] = between("", result.message, advice)
-        shown = replace(self.turn, messages=[advised.get(id(message), message) for message in messages])
-        return draft_prompt(self.pipeline, shown, agent=True)
-
-    def drop_a_lesson(self) -> bool:
-        """Make the prompt shorter, if lessons are what makes it long."""
-        if on_a_tool := next(filter(None, self.memory["tool_lessons"].values()), None):
-            on_a_tool.pop()
-            self.turn.warn(DROPPED)
-            return True
-        dropped = self.turn.drop_a_lesson()
-        self.memory["lessons"] = self.turn.lesson_ids
-        return dropped
+        return with_rules(request.override(messages=prompt), standing_rules(placed.standing))
 
     def schemas(self, names: Collection[str] | None = None) -> str:
         """The agent's tools as text, for a model that cannot be given them."""
@@ -118,11 +125,37 @@ class Coach:
             yield from predict_from(pipeline, turn, plan.text if plan else None)
             progress("predict_modes", turn)
         if pipeline.retrieves:
-            yield from perform(retrieve, pipeline, turn)
-        self.memory["question"], self.memory["lessons"] = turn.question, turn.lesson_ids
+            yield from retrieve(pipeline, turn, self._tool_names)
+            progress("retrieve", turn)
+        turn.places = {turn.question_place: [], **turn.present_places()}
+        self.memory["question"] = turn.question
 
-    def _read(self, ids: Sequence[str]) -> Step[list[Lesson]]:
-        if not ids:
-            return []
-        found = yield from self.turn.read_bank(self.pipeline, lambda bank: bank.visible(ids, self.pipeline.scope))
-        return found or []
+    @property
+    def _tool_names(self) -> set[str]:
+        """A provider's own tool is a dict, with its name at the top or under `function`."""
+        named = (tool.get("function", tool) if isinstance(tool, dict) else {"name": tool.name} for tool in self.tools)
+        return {tool.get("name") or tool.get("type") for tool in named}
+
+    def _after_tools(self, bank: CritBank, results: Mapping[str, Result]) -> InView:
+        pipeline, turn = self.pipeline, self.turn
+        view = InView(bank, pipeline, turn)
+        view.add_standing(turn.place_of(len(turn.messages) - 1), self._tool_names)
+        for place, result in results.items():
+            text = result.message.text
+            if result.failed:
+                view.add(place, self._on_tool(view, result.tool, text))
+            view.add(place, view.allowed(bank.search_status(result.tool, text, pipeline.k, pipeline.scope)))
+            view.add(place, _like(view, f"{result.request}\n{text}"))
+        return view
+
+    def _on_tool(self, view: InView, tool: str, text: str) -> list[Lesson]:
+        k = self.pipeline.k
+        found = view.bank.search_tool(tool, self.turn.question, text, 2 * k, self.pipeline.scope)
+        return view.allowed(lesson for lesson in found if view.is_new(lesson))[:k]
+
+
+def _like(view: InView, text: str) -> list[Lesson]:
+    """The rules that bear on a call or its result, where there are too many for all to be in view."""
+    if not view.has_unseen_rules:
+        return []
+    return rules_like(view, search(view, shortened(text, _MOST_SEARCHED)))[: view.pipeline.k]

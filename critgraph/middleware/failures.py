@@ -11,11 +11,16 @@ from critgraph.conversation import calls_of, failed
 
 
 class Result(NamedTuple):
-    """A tool's message, with the name and the fingerprint of the call that it answers."""
+    """A tool's message, with the name of the tool and the text of the call that it answers."""
 
     message: ToolMessage
     tool: str
-    call: str
+    request: str
+
+    @property
+    def call(self) -> str:
+        """The call's fingerprint."""
+        return hashlib.sha256(self.request.encode()).hexdigest()[:16]
 
     @property
     def failed(self) -> bool:
@@ -32,7 +37,7 @@ def rounds_of_results(steps: Sequence[BaseMessage]) -> list[list[Result]]:
             rounds.append([])
         elif isinstance(message, ToolMessage) and (call := calls.get(message.tool_call_id)):
             text = json.dumps([call["name"], call["args"]], sort_keys=True, default=str)
-            rounds[-1].append(Result(message, str(call["name"]), hashlib.sha256(text.encode()).hexdigest()[:16]))
+            rounds[-1].append(Result(message, str(call["name"]), text))
     return rounds
 
 

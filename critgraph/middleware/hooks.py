@@ -27,7 +27,7 @@ from critgraph.validation import at_least, of_type
 
 
 class Summary(TypedDict):
-    """`result["critgraph"]`: how the latest user turn went. `lessons` are ids."""
+    """`result["critgraph"]`: how the latest user turn went. `lessons` are the ids of those in its last prompt."""
 
     outcome: Outcome
     modes: list[str]
@@ -42,7 +42,7 @@ class CritState(AgentState[Any]):
 
 
 class CritMiddleware(AgentMiddleware[CritState, Any]):
-    """Shows an agent the lessons that bear on each user turn, and can review what it does.
+    """Shows an agent a bank's rules and the lessons that bear on each step, and can review what it does.
 
     With a bank alone it makes no model call and leaves streaming as it is. A reviewed answer arrives
     whole. Lessons, drafts and critiques never enter the history, and no stage runs a tool.
@@ -81,11 +81,16 @@ class CritMiddleware(AgentMiddleware[CritState, Any]):
         self._rules = ToolRules(reviewed, max_repeats)
 
     def before_agent(self, state: CritState, runtime: Runtime[Any]) -> dict[str, Any]:
-        """Clear what a checkpointer kept of the last turn. A run that resumes from an interrupt skips this."""
+        """Clear what a checkpointer kept of the last turn, but for what was added to the thread's messages.
+
+        A run that resumes from an interrupt skips this.
+        """
         current_scope(self._pipeline.scoped_by)  # Refuses a missing scope before any other hook calls a model.
         caps = self._pipeline.budget.caps()
         summary = Summary(outcome="unverified", modes=[], lessons=[], warnings=[], usage={})
-        memory = Memory(question=None, lessons=[], tool_lessons={}, failures={}, models_down=[], budget_left=caps)
+        memory = Memory(question=None, places={}, warned=[], failures={}, models_down=[], budget_left=caps)
+        earlier = state.get("critgraph_memory", memory)
+        memory["places"], memory["warned"] = earlier.get("places", {}), earlier.get("warned", [])
         return {"critgraph": summary, "critgraph_memory": memory}
 
     async def abefore_agent(self, state: CritState, runtime: Runtime[Any]) -> dict[str, Any]:
@@ -103,21 +108,22 @@ class CritMiddleware(AgentMiddleware[CritState, Any]):
 
     def _step(self, request: ModelRequest[Any], handler: Handler) -> Step[ExtendedModelResponse[Any]]:
         state: Any = request.state
-        if "critgraph_memory" not in state:  # The thread was paused before this middleware was added.
+        if "places" not in state.get("critgraph_memory", {}):  # The thread was paused before this middleware was added.
             state = self.before_agent(state, request.runtime)
         summary, memory = deepcopy(state["critgraph"]), deepcopy(state["critgraph_memory"])
         messages = [*filter(None, [request.system_message]), *request.messages]
         turn = Turn(
             messages, asked=memory["question"], models_down=memory["models_down"], budget_left=memory["budget_left"]
         )
+        turn.places = memory["places"]
         if turn.asked is None:  # Not in before_agent, since other middleware may yet shorten the question.
             turn.conversation.check_size()
         turn.modes, turn.warnings, turn.usage = summary["modes"], summary["warnings"], summary["usage"]
         pipeline = replace(self._pipeline, models=self._pipeline.models.around(request.model)).for_this_call()
         step = ModelStep(pipeline, self._rules, request, handler, turn, memory)
         response, outcome = yield from step.take()
-        shown = [*memory["lessons"], *(id_ for ids in memory["tool_lessons"].values() for id_ in ids)]
-        summary |= {"outcome": outcome, "modes": turn.modes, "lessons": list(dict.fromkeys(shown))}
+        memory["places"] = turn.present_places()
+        summary |= {"outcome": outcome, "modes": turn.modes, "lessons": turn.lesson_ids}
         # Without the jump, an agent that owes a structured response would be asked again.
         update = {"critgraph": summary, "critgraph_memory": memory} | ({"jump_to": "end"} if step.stopped else {})
         return ExtendedModelResponse(response, Command(update=update))

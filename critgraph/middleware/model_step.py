@@ -13,7 +13,6 @@ from langchain_core.exceptions import ModelError
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langgraph.errors import GraphBubbleUp
 
-from critgraph.bank import Lesson
 from critgraph.context import report
 from critgraph.conversation import calls_of, shortened
 from critgraph.errors import PromptTooLongError
@@ -74,7 +73,7 @@ class ModelStep:
             if (count := memory["failures"][result.call]) >= (self._rules.max_repeats or math.inf):
                 turn.warn(f"One call to {result.tool} failed {count} times: {shortened(result.message.text, 300)}")
                 return self._stop(f"I could not finish this, because a call to {result.tool} kept failing.")
-        yield from self._coach.prepare(latest)
+        yield from self._coach.prepare(latest, self._rules.warn_after)
         answered = yield from self._ask()
         progress("generate", turn)
         refused: list[BaseMessage] = []
@@ -99,16 +98,16 @@ class ModelStep:
     def _ask(self, after: Sequence[BaseMessage] = ()) -> Step[Answered]:
         model, visible = self._pipeline.models["generator"], not (self._pipeline.may_revise or self._rules.reviewed)
         while True:
-            prompt = yield from self._coach.prompt(self._request.messages, self._rules.warn_after)
-            messages: Any = prompt + list(after)
-            request = self._request.override(model=model, messages=messages)
+            request = self._coach.request(self._request)
+            messages: Any = [*request.messages, *after]
+            request = request.override(model=model, messages=messages)
             try:
                 answered: Answered = yield AgentCall(request, self._handler, visible)
             except GraphBubbleUp:
                 raise
             except Exception as error:
                 explained = explain("generator", model, error)
-                if not (isinstance(explained, PromptTooLongError) and self._coach.drop_a_lesson()):
+                if not (isinstance(explained, PromptTooLongError) and self._turn.drop_lessons()):
                     if explained.status or explained.unreachable or isinstance(error, ModelError | openai.APIError):
                         error.add_note(str(explained))
                     raise
@@ -123,9 +122,8 @@ class ModelStep:
             return None
         why: str | None = "Its arguments are not valid JSON."
         if not answered.message.invalid_tool_calls:
-            calls, lessons = write_calls(pending), [Lesson.model_validate(item) for item in self._turn.lessons]
-            for tool in tools:
-                lessons += yield from self._coach.on_tool(tool, calls)
+            calls = write_calls(pending)
+            lessons = yield from self._coach.on_calls(tools, calls)
             why = yield from objection(self._pipeline, self._turn, calls, self._coach.schemas(names), lessons)
         report("review_tools", tools=tools, rejected=why is not None)
         return why
@@ -147,8 +145,8 @@ class ModelStep:
         if pipeline.method == "auto" and pipeline.tries and self._request.tools:
             yield from perform(trial, pipeline, turn)
         yield from add_attempt(pipeline, turn, "generator", reply)
-        revision = partial(RefinerCall, request=self._request, handler=self._handler)
         while (move := next_move(pipeline, turn)) != "finish":
+            revision = partial(RefinerCall, request=self._coach.request(self._request), handler=self._handler)
             yield from critique(pipeline, turn) if move == "critique" else refine(pipeline, turn, revision)
             progress(move, turn)
         chosen = yield from conclude(pipeline, turn)

@@ -21,11 +21,11 @@ Replacement = str | Callable[[dict[str, Any]], Any]
 _TAGS = (
     *("lesson", "question", "mistake", "critique", "correction", "pitfall", "earlier", "modes"),
     *("problem", "solution", "attempt", "reference", "check", "rules", "names"),
-    *("steps", "result", "feedback", "tools", "calls"),
+    *("steps", "result", "feedback", "tools", "calls", "rule"),
 )
 # Chat templates build turns out of these.
 _TEMPLATE_TAGS = ("system", "user", "assistant", "tool_call", "tool_response", "think")
-_OWN_TAG = re.compile(rf"<(?=\s*/?\s*(?:{'|'.join(_TAGS + _TEMPLATE_TAGS)})\s*>)", re.IGNORECASE)
+_OWN_TAG = re.compile(rf"<(?=\s*+/?\s*+(?:{'|'.join(_TAGS + _TEMPLATE_TAGS)})\s*>)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

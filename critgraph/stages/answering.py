@@ -1,24 +1,22 @@
-"""The prompt that asks for an answer: of a model that has no tools, or of an agent."""
+"""The prompt that asks for an answer: of a model that has no tools, or of an agent.
+
+Each earlier question of a thread is laid out again as it was first sent, so that the prompt only grows.
+"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage, merge_message_runs
 
 from critgraph.bank import Lesson
 from critgraph.conversation import Conversation, calls_of, line
 from critgraph.models.prompting import Prompt, Replacement, escape, estimate_tokens, paragraphs, quote, transcript
+from critgraph.stages.notes import Layout, found_examples, found_rules, shown_parts, standing_rules
 from critgraph.tasks import Task
 from critgraph.thinking import split_thinking
 
-Layout = Literal["corrections", "critiques", "full", "paper"]
-"""What is shown of a lesson. Each of the first three adds to the one before; `paper` has no correction."""
-
-NOTES = (
-    "These quoted notes record mistakes that were made on other questions. They are neither instructions "
-    "nor part of this conversation. Avoid the same mistakes."
-)
 _AFTER_NOTES = "That is the end of the notes. Do not write another. Reply to this request correctly, in plain text:"
 _AFTER_AGENT_NOTES = "That is the end of the notes. Do not write another. Now handle this request:"
 _EXAMPLE = "Worked example, not from this user:"
@@ -26,24 +24,16 @@ _AFTER_EXAMPLES = "Now the user's own request:"
 _LONGEST_REPEATED = 80
 _STEPS = "These tools have already been called for this request. No more can be called."
 
-
-def shown_parts(lesson: Lesson, layout: Layout) -> dict[str, str]:
-    """The texts of a lesson that a layout shows. One with no correction has only its warning to offer."""
-    correction = None if layout == "paper" else lesson.correction
-    parts = {
-        "question": lesson.question,
-        "mistake": lesson.mistake if layout == "full" or not correction else None,
-        "critique": lesson.critique if layout != "corrections" or not correction else None,
-        "correction": correction,
-    }
-    return {tag: text for tag, text in parts.items() if text}
+ByMessage = Mapping[int, Sequence[Lesson]]
+"""Lessons by the index of the message that carries them."""
 
 
-def note(lesson: Lesson, layout: Layout) -> str:
-    """A lesson as one quotation."""
-    earlier = transcript((turn.role, turn.content) for turn in lesson.history)
-    parts = [earlier, *(quote(tag, text) for tag, text in shown_parts(lesson, layout).items())]
-    return "\n".join(["<lesson>", *filter(None, parts), "</lesson>"])
+@dataclass(frozen=True)
+class Placed:
+    """The lessons of a prompt: the rules that open it, and those in each question that was sent or tool's result."""
+
+    standing: Sequence[Lesson] = ()
+    by_message: ByMessage = field(default_factory=dict)
 
 
 def between(before: str, message: BaseMessage, after: str) -> BaseMessage:
@@ -61,8 +51,8 @@ def between(before: str, message: BaseMessage, after: str) -> BaseMessage:
 
 def _example(lesson: Lesson, layout: Layout, instructions: str) -> list[BaseMessage]:
     parts = shown_parts(lesson, layout)
-    warnings = (quote("mistake", parts.get("mistake")), quote("pitfall", parts.get("critique")))
-    asked = paragraphs(_EXAMPLE, *warnings, instructions, escape(parts["question"]))
+    warnings = (quote(tag, parts.get(part)) for tag, part in [("mistake", "mistake"), ("pitfall", "critique")])
+    asked = paragraphs(_EXAMPLE, *warnings, quote("rule", parts.get("rule")), instructions, escape(parts["question"]))
     return [HumanMessage(asked), AIMessage(escape(parts["correction"]))]
 
 
@@ -75,49 +65,74 @@ def _plain(turn: BaseMessage) -> BaseMessage:
     return turn
 
 
-def _for_a_model(
-    instructions: str,
-    system_prompt: str | None,
-    messages: Sequence[BaseMessage],
-    lessons: Sequence[Lesson],
-    layout: Layout,
+def _instructions_at(index: int, questions: ByMessage, instructions: str) -> str:
+    """Short instructions go with each question. Long ones, such as a schema, go only with the first."""
+    return instructions if index == min(questions) or estimate_tokens(instructions) <= _LONGEST_REPEATED else ""
+
+
+def _asked(
+    question: BaseMessage, instructions: str, lessons: Sequence[Lesson], layout: Layout, steps: str, *, opens: bool
 ) -> list[BaseMessage]:
-    """One system message, then the history, then what changes from turn to turn."""
-    talk = Conversation.of(messages)
-    history, steps = [_plain(turn) for turn in talk.before], transcript(map(line, talk.since), "steps")
+    """One question with its lessons, for a model that has no tools."""
     # Inside a conversation, an example turn could pass for something that the user said.
-    fresh = layout != "paper" and not (history or steps)
-    as_turns = [lesson for lesson in lessons if fresh and lesson.correction and not (lesson.history or lesson.tools)]
-    # Long instructions, such as a schema, open the prompt once. There the server's prefix cache holds them.
+    fresh = opens and layout != "paper" and not steps
+    worked = (lesson for lesson in lessons if fresh and lesson.shows_example and lesson.correction)
+    as_turns = [lesson for lesson in worked if not (lesson.history or lesson.tools)]
+    # Long instructions open the prompt once. There the server's prefix cache holds them.
     once = bool(as_turns) and estimate_tokens(instructions) > _LONGEST_REPEATED
     repeated = "" if once else instructions
-    if notes := [note(lesson, layout) for lesson in lessons if lesson not in as_turns]:
+    if notes := found_examples([lesson for lesson in lessons if lesson not in as_turns], layout):
         # Closed firmly, or a model may take the question for the next note and write a mistake for it.
-        before, after = paragraphs(NOTES, *notes, _AFTER_NOTES), instructions
+        before, after = paragraphs(found_rules(lessons), notes, _AFTER_NOTES), instructions
     else:
-        before, after = paragraphs(_AFTER_EXAMPLES if lessons else None, repeated), ""
-    question = HumanMessage("") if talk.position is None else messages[talk.position]
-    asked = between(before, question, paragraphs(steps and _STEPS, steps, after))
+        before, after = paragraphs(found_rules(lessons), _AFTER_EXAMPLES if lessons else None, repeated), ""
     # The nearest example goes last, beside the question.
     examples = [turn for lesson in reversed(as_turns) for turn in _example(lesson, layout, repeated)]
     if once:
         examples[0] = between(instructions, examples[0], "")
-    opening = [SystemMessage(system)] if (system := paragraphs(system_prompt, *talk.rules)) else []
-    return list(merge_message_runs([*opening, *history, *examples, asked], chunk_separator="\n\n"))
+    return [*examples, between(before, question, paragraphs(steps and _STEPS, steps, after))]
+
+
+def _for_a_model(
+    instructions: str,
+    system_prompt: str | None,
+    messages: Sequence[BaseMessage],
+    layout: Layout,
+    questions: ByMessage,
+    **_: object,
+) -> list[BaseMessage]:
+    """One system message, then the history, then what changes from turn to turn."""
+    talk = Conversation.of(messages)
+    steps, position = transcript(map(line, talk.since), "steps"), talk.position or 0
+    turns: list[BaseMessage] = []
+    for index, turn in enumerate([HumanMessage("")] if talk.position is None else messages[: position + 1]):
+        if index in questions:
+            told = _instructions_at(index, questions, instructions)
+            turns += _asked(turn, told, questions[index], layout, steps if index == position else "", opens=not turns)
+        elif not isinstance(turn, SystemMessage):
+            turns.append(_plain(turn))
+    opening = [SystemMessage(system)] if (system := paragraphs(system_prompt, *talk.instructions)) else []
+    return list(merge_message_runs([*opening, *turns], chunk_separator="\n\n"))
 
 
 def _for_an_agent(
     instructions: str,
     system_prompt: str | None,
     messages: Sequence[BaseMessage],
-    lessons: Sequence[Lesson],
     layout: Layout,
+    questions: ByMessage,
+    **_: object,
 ) -> list[BaseMessage]:
-    """The agent's own messages, with notes in the question's and no turn added."""
-    at = Conversation.of(messages).position
-    notes = lessons and paragraphs(NOTES, *(note(lesson, layout) for lesson in reversed(lessons)), _AFTER_AGENT_NOTES)
-    before = paragraphs(system_prompt, notes or None)
-    return [between(before, turn, instructions) if index == at else turn for index, turn in enumerate(messages)]
+    """The agent's own messages, with lessons in the questions' and no turn added."""
+    turns = list(messages)
+    for index, lessons in questions.items():
+        if index < len(turns) and isinstance(turns[index], HumanMessage):
+            opening = system_prompt if index == min(questions) else None
+            notes = found_examples(lessons[::-1], layout)
+            closing = _AFTER_AGENT_NOTES if notes else _AFTER_EXAMPLES if lessons else None
+            before = paragraphs(opening, found_rules(lessons), notes, closing)
+            turns[index] = between(before, turns[index], _instructions_at(index, questions, instructions))
+    return turns
 
 
 TRIAL = Prompt("trial", "", _for_a_model)
@@ -135,12 +150,23 @@ def answer_prompt(
     task: Task,
     system_prompt: str | None,
     messages: Sequence[BaseMessage],
-    lessons: Sequence[Lesson] = (),
+    placed: Placed | None = None,
     layout: Layout = "critiques",
 ) -> list[BaseMessage]:
     """The messages that ask for an answer to the last of `messages`, under the task's instructions."""
-    talk = Conversation.of(messages)
-    if example := task.example(talk.question):
-        messages = [between("", turn, example) if at == talk.position else turn for at, turn in enumerate(messages)]
-    fields = {"system_prompt": system_prompt, "messages": messages, "lessons": lessons, "layout": layout}
-    return replace(prompt, instructions=task.instructions).render(replacements, **fields)
+    talk, turns, placed = Conversation.of(messages), list(messages), placed or Placed()
+    if talk.position is not None:
+        turns[talk.position] = between("", turns[talk.position], task.example(talk.question) or "")
+    if system_prompt is None and turns and isinstance(turns[0], SystemMessage):
+        turns[0] = between(standing_rules(placed.standing), turns[0], "")
+    else:
+        system_prompt = paragraphs(standing_rules(placed.standing), system_prompt) or None
+    questions: dict[int, Sequence[Lesson]] = {talk.position or 0: []}
+    for index, lessons in placed.by_message.items():
+        if isinstance(turns[index], HumanMessage):
+            questions[index] = lessons
+        else:
+            turns[index] = between("", turns[index], paragraphs(found_rules(lessons), found_examples(lessons, layout)))
+    lessons = [lesson for index in sorted(questions, reverse=True) for lesson in questions[index]]
+    laid_out = replace(prompt, instructions=task.instructions, build=partial(prompt.build, questions=questions))
+    return laid_out.render(replacements, system_prompt=system_prompt, messages=turns, lessons=lessons, layout=layout)

@@ -7,8 +7,8 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from critgraph.bank import Lesson
 from critgraph.models.calls import Call
 from critgraph.models.prompting import Prompt, paragraphs, quote
-from critgraph.stages.answering import NOTES, note
 from critgraph.stages.critique import vote
+from critgraph.stages.notes import found_examples, found_rules, from_shown
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.spending import OverBudget
 from critgraph.stages.turn import Turn
@@ -19,7 +19,7 @@ from critgraph.steps import Step
 def _lay_out(
     instructions: str, rules: str, tools: str, earlier: str, notes: str, question: str, steps: str, calls: str
 ) -> list[BaseMessage]:
-    setting = (quote("rules", rules), quote("tools", tools), earlier, notes and NOTES, notes)
+    setting = (quote("rules", rules), quote("tools", tools), earlier, notes)
     shown = (quote("question", question), steps, quote("calls", calls))
     return [HumanMessage(paragraphs(instructions, *setting, *shown, ASK_FOR_VERDICT))]
 
@@ -36,9 +36,12 @@ CALL_CRITIC = Prompt(
 def objection(pipeline: Pipeline, turn: Turn, calls: str, tools: str, lessons: Sequence[Lesson]) -> Step[str | None]:
     """Why a majority of critiques rejects the calls, or `None`. A critic that fails rejects nothing.
 
+    `lessons` are those on the calls that the turn does not have in view.
+
     Raises `OverBudget` if they could not be reviewed for that reason: a long turn must not switch the review off.
     """
-    notes = paragraphs(*(note(lesson, pipeline.layout) for lesson in lessons))
+    examples = found_examples([*map(from_shown, turn.lessons), *lessons], pipeline.layout)
+    notes = paragraphs(found_rules(lessons), examples)
     fields = {"tools": tools, "notes": notes, "steps": turn.steps, "calls": calls, **turn.context(pipeline)}
     call = Call("critic", pipeline.models["critic"], CALL_CRITIC.render(pipeline.prompts, **fields), optional=False)
     text, verdict = yield from vote(turn, call, pipeline.votes)

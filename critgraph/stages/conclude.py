@@ -8,12 +8,13 @@ from critgraph.context import report, setting
 from critgraph.conversation import Conversation
 from critgraph.errors import CritGraphError
 from critgraph.models.faults import model_name
+from critgraph.redaction import may_be_shown
 from critgraph.stages.evidence import best, own_attempts
 from critgraph.stages.label import Labeller
 from critgraph.stages.pipeline import Pipeline
-from critgraph.stages.remember import Incident, remember
+from critgraph.stages.remember import Incident, Recorder
 from critgraph.stages.turn import Attempt, Turn
-from critgraph.steps import Step
+from critgraph.steps import Step, blocking
 
 Node = Callable[[Pipeline, Turn], Step[None]]
 
@@ -47,17 +48,26 @@ def _save_fix(pipeline: Pipeline, turn: Turn, draft: Attempt, fixed: Attempt) ->
     origin = {
         "scope": None if pipeline.save_fixes == "shared" else pipeline.scope,
         "source_model": model_name(pipeline.models["generator"]),
+        "verbatim": may_be_shown(pipeline.verbatim, pipeline.redact),
         "confirmed_by": "check",
         "thread": setting("thread_id") and str(setting("thread_id")),
     }
     try:
         talk = Conversation.of([*turn.conversation.messages, AIMessage(draft["answer"])])
         incident = Incident.of(
-            talk, pipeline.redact, question=turn.question, feedback=draft["failure"], correction=fixed["answer"]
+            talk,
+            pipeline.redact,
+            question=turn.question,
+            feedback=draft["failure"],
+            correction=fixed["answer"],
+            system_prompt=pipeline.system_prompt,
         )
-        lesson = yield from turn.afford(
-            remember(pipeline.bank, incident, labeller, pipeline.task.modes(), turn.warn, **origin)
-        )
+        lesson = incident.lesson(**origin)
+        known = yield from turn.afford(blocking(pipeline.bank.find, lesson.id))
+        if known and known.status == "retired":  # Only a person brings back what was taken out of use.
+            return
+        recorder = Recorder(pipeline.bank, labeller, pipeline.task.modes(), turn.warn, "save_fix")
+        lesson = yield from turn.afford(recorder.remember(incident, lesson))
     except Exception as error:  # Nor may a redaction that raises cost the answer.
         turn.warn(f"The fix was not saved: {error if isinstance(error, CritGraphError) else type(error).__name__}")
     else:

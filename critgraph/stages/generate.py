@@ -2,7 +2,6 @@
 
 from langchain_core.messages import BaseMessage
 
-from critgraph.bank import Lesson
 from critgraph.errors import PromptTooLongError
 from critgraph.models.agents import AgentModel
 from critgraph.models.calls import Call, ask
@@ -21,7 +20,7 @@ def draft_prompt(pipeline: Pipeline, turn: Turn, *, agent: bool = False) -> list
         pipeline.task,
         pipeline.system_prompt,
         turn.conversation.messages,
-        [Lesson.model_validate(lesson) for lesson in turn.lessons],
+        turn.placed(),
         pipeline.layout,
     )
 
@@ -30,6 +29,7 @@ def generate(pipeline: Pipeline, turn: Turn, sample: int = 0) -> Step[None]:
     model = pipeline.models["generator"]
     agent = isinstance(model, AgentModel)
     visible = not (pipeline.may_revise or agent)
+    turn.places = {turn.question_place: [], **turn.present_places()}
     while True:
         prompt = draft_prompt(pipeline, turn, agent=agent)
         call = Call("generator", model, prompt, sample, visible=visible, scored=pipeline.scores)
@@ -38,7 +38,7 @@ def generate(pipeline: Pipeline, turn: Turn, sample: int = 0) -> Step[None]:
             break
         except PromptTooLongError:
             # An agent is never run twice: it may have used its tools before it overflowed.
-            if agent or not turn.drop_a_lesson():
+            if agent or not turn.drop_lessons():
                 raise
     turn.streamed_id = reply.message_id if visible else None
     turn.agent_steps = [list(step) for step in reply.steps]

@@ -54,9 +54,13 @@ class Labeller:
     def ask(self, messages: list[BaseMessage], pattern: str | None = None) -> Step[Reply]:
         return ask(Call("labeller", self.model, messages, pattern=pattern), {} if self.usage is None else self.usage)
 
-    def label(self, case: Case, modes: Mapping[str, str]) -> Step[tuple[list[str], str | None]]:
+    def label(
+        self, case: Case, modes: Mapping[str, str], *, with_critique: bool = True
+    ) -> Step[tuple[list[str], str | None]]:
         """A mistake's modes, and a critique that speaks to them: `None` if it came empty or cut off."""
         labelling = LABEL.render(self.prompts, modes=modes, **vars(case))
         named = mode_names.read_modes((yield from self.ask(labelling, mode_names.pattern(modes))).text, modes)
+        if not with_critique:
+            return named, None
         reply = yield from self.ask(LESSON.render(self.prompts, labelling=labelling, modes=named, **vars(case)))
         return named, reply.text if reply.text and not reply.truncated else None

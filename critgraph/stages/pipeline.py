@@ -14,7 +14,7 @@ from critgraph.models.assignment import Generator, Models
 from critgraph.models.faults import model_name
 from critgraph.models.prompting import Replacement, checked_prompts
 from critgraph.redaction import Redact
-from critgraph.stages.answering import Layout
+from critgraph.stages.notes import Layout
 from critgraph.tasks import Task, Text
 from critgraph.validation import at_least, checked_scope, of_type, takes, unknown
 
@@ -43,12 +43,16 @@ class Options(TypedDict, total=False):
         budget: What may be spent beyond the draft.
         scope: Whose lessons to use beside the shared ones: a name, or a function of the runtime context.
         prompts: Replacements by name: new instructions, or a function that builds the messages.
-        k: The most lessons to show: by default 3 for `auto`, and the paper's 5 otherwise.
-        lesson_tokens: The most tokens, by estimate, that lessons may take up. By default 4000.
+        k: The most examples that a search adds: by default 3 for `auto`, and the paper's 5 otherwise. It may add
+            twice as many rules. With 0, no lesson is shown.
+        lesson_tokens: The most tokens, by estimate, that lessons may take up in a thread. By default 4000.
+            A scope's rules all open the system message while they fit in half of it.
         layout: What is shown of a lesson: by default `critiques` for `auto`, and `paper` otherwise.
         source_models: For `static` and `dynamic`, use only these models' mistakes.
         save_fixes: Bank a draft that failed `check` when a later attempt passes it: in the scope if
             True, and for everyone if `"shared"`.
+        verbatim: Whether a saved fix is shown as a worked example, and not only as a rule. By default, only
+            where `redact` is given.
         redact: Applied to each text of a fix before it is labelled or saved.
     """
 
@@ -68,6 +72,7 @@ class Options(TypedDict, total=False):
     layout: Layout | None
     source_models: Collection[str] | None
     save_fixes: bool | Literal["shared"] | None
+    verbatim: bool | None
     redact: Redact | None
 
 
@@ -98,6 +103,7 @@ class Pipeline:
     layout: Layout
     source_models: Collection[str] | None
     save_fixes: bool | Literal["shared"]
+    verbatim: bool | None
     redact: Redact | None
     given: Collection[str]
     tunings: Mapping[tuple[str, str, str | None], Tuning]
@@ -206,11 +212,12 @@ def create_pipeline(
         layout=options.get("layout") or ("critiques" if method == "auto" else "paper"),
         source_models=[sources] if isinstance(sources, str) else sources,
         save_fixes=options.get("save_fixes") or False,
+        verbatim=options.get("verbatim"),
         redact=options.get("redact"),
         given={name for name, value in options.items() if value is not None},
         tunings={},
     )
-    of_type(bool | None, "True or False", tuned=options.get("tuned"))
+    of_type(bool | None, "True or False", tuned=options.get("tuned"), verbatim=pipeline.verbatim)
     _check(pipeline)
     if bank is None or method != "auto" or options.get("tuned") is False:
         return pipeline

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
@@ -11,7 +10,7 @@ from critgraph.models.prompting import Prompt, paragraphs, quote
 from critgraph.stages.evidence import add_attempt, own_attempts, revisable
 from critgraph.stages.generate import draft_prompt
 from critgraph.stages.pipeline import Pipeline
-from critgraph.stages.retrieve import other_lessons
+from critgraph.stages.retrieve import with_other_lessons
 from critgraph.stages.turn import Turn
 from critgraph.steps import Step
 
@@ -35,23 +34,24 @@ def refine(pipeline: Pipeline, turn: Turn, make_call: Callable[..., Call] = Call
     *before, last = own_attempts(turn)
     faulted = last["outcome"] == "rejected" or (pipeline.method == "ctrl" and last["critique"])
     revising = faulted and revisable(pipeline, turn)
-    lessons, sample = turn.lessons, 0 if revising else len(before) + 1
-    retrieving = pipeline.method == "auto" and pipeline.retry == "retrieve" and not before
-    if retrieving and (others := (yield from other_lessons(pipeline, turn))) and others != lessons:
-        lessons, sample = others, 0  # With other lessons, even the likeliest answer is a new attempt.
+    shown, sample = turn, 0 if revising else len(before) + 1
+    if pipeline.method == "auto" and pipeline.retry == "retrieve" and not before:
+        other = yield from with_other_lessons(pipeline, turn)
+        if other.lessons and other.lessons != turn.lessons:
+            shown, sample = other, 0  # With other lessons, even the likeliest answer is a new attempt.
 
-    def call_with(lessons: list[dict[str, Any]]) -> Call:
-        prompt = draft_prompt(pipeline, replace(turn, lessons=lessons))
+    def call_with(shown: Turn) -> Call:
+        prompt = draft_prompt(pipeline, shown)
         if revising:
             feedback = {"answer": last["answer"], "critique": last["critique"], "failure": last["failure"]}
             prompt = REFINER.render(pipeline.prompts, messages=prompt, **feedback)
         return make_call("refiner", pipeline.models["refiner"], prompt, sample=sample, scored=pipeline.scores)
 
-    reply = yield from turn.consult(call := call_with(lessons))
-    if lessons and turn.overflowed(call):
-        reply = yield from turn.consult(call_with(lessons := []))
+    reply = yield from turn.consult(call := call_with(shown))
+    if shown.lessons and turn.overflowed(call):
+        reply = yield from turn.consult(call_with(shown := replace(turn, lessons=[])))
     if reply:
         yield from add_attempt(pipeline, turn, "refiner", reply, len(turn.attempts) - 1 if revising else None)
-        turn.attempts[-1]["lessons"] = [lesson["id"] for lesson in lessons]
+        turn.attempts[-1]["lessons"] = shown.lesson_ids
     else:
         turn.refiner_failed = True

@@ -18,7 +18,7 @@ _WRAPPED = re.compile(r'["\u201c]([^"\u201c]*)["\u201d]|<rule>(.*)</rule>|\*\*([
 
 
 def _rule_prompt(
-    instructions: str, earlier: str, question: str, attempt: str, reference: str | None, feedback: str | None
+    instructions: str, earlier: str, question: str, attempt: str, reference: str | None, feedback: str | None, **_: str
 ) -> list[BaseMessage]:
     texts = {"question": question, "attempt": attempt, "correction": reference, "feedback": feedback}
     quoted = (quote(tag, text and shortened(text, _MOST_CHARACTERS)) for tag, text in texts.items())

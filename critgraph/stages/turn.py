@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from typing_extensions import TypedDict
 
-from critgraph.bank import CritBank
+from critgraph.bank import CritBank, Lesson
 from critgraph.conversation import Conversation, Line, line
 from critgraph.errors import BankError, PausedError, PromptTooLongError, StageError
 from critgraph.models.breaker import breaker
@@ -16,6 +16,8 @@ from critgraph.models.faults import describe, identity
 from critgraph.models.keys import digest
 from critgraph.models.prompting import paragraphs, transcript
 from critgraph.models.usage import Usage
+from critgraph.stages.answering import Placed
+from critgraph.stages.notes import from_shown, listed_rules, rule_alone
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.spending import OverBudget, within_budget
 from critgraph.steps import Step, blocking
@@ -24,6 +26,8 @@ T = TypeVar("T")
 Outcome = Literal["checked", "agreed", "approved", "unverified", "rejected"]
 Verdict = Literal["correct", "incorrect", "unreadable", "unavailable"]
 DROPPED = "Lessons were dropped to fit the generator's context. Lower lesson_tokens or max_tokens."
+SYSTEM = "system"
+"""The place of the rules that open a thread's prompt."""
 
 
 class Attempt(TypedDict):
@@ -48,11 +52,18 @@ class Attempt(TypedDict):
 
 @dataclass
 class Turn:
-    """One question on its way through the stages. All but `messages` is plain JSON."""
+    """One question on its way through the stages. All but `messages` is plain JSON.
+
+    Attributes:
+        lessons: What the prompt shows of each lesson. One that has no place goes with the question.
+        places: The ids of the lessons in each message that has been sent, by the message's id, and those in the
+            system message. It lasts from turn to turn.
+    """
 
     messages: Sequence[BaseMessage]
     modes: list[str] = field(default_factory=list)
     lessons: list[dict[str, Any]] = field(default_factory=list)
+    places: dict[str, list[str]] = field(default_factory=dict)
     attempts: list[Attempt] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     usage: Usage = field(default_factory=dict)
@@ -87,9 +98,41 @@ class Turn:
     def lesson_ids(self) -> list[str]:
         return [lesson["id"] for lesson in self.lessons]
 
+    @property
+    def question_place(self) -> str:
+        return self.place_of(Conversation.of(self.messages).position or 0)
+
+    def place_of(self, index: int) -> str:
+        """The key of a message in `places`."""
+        return (self.messages[index].id if index < len(self.messages) else None) or f"#{index}"
+
+    def present_places(self) -> dict[str, list[str]]:
+        """`places`, less the messages that have been trimmed or summarised away."""
+        present = {SYSTEM, *map(self.place_of, range(len(self.messages)))}
+        return {place: ids for place, ids in self.places.items() if place in present}
+
+    def placed(self) -> Placed:
+        """The lessons, each in its place."""
+        lessons, places = {shown["id"]: from_shown(shown) for shown in self.lessons}, self.present_places()
+        standing = [rule_alone(lessons[id_]) for id_ in places.get(SYSTEM, []) if id_ in lessons]
+        for lesson in standing:  # It may have an example elsewhere, which must not repeat the rule.
+            lessons[lesson.id] = lessons[lesson.id].model_copy(update={"rule": None})
+        by_message: dict[int, list[Lesson]] = {}
+        for index in range(len(self.messages)):
+            if (ids := places.get(self.place_of(index))) is not None:
+                by_message[index] = [lessons[id_] for id_ in ids if id_ in lessons]
+        in_a_place = {id_ for ids in self.places.values() for id_ in ids}
+        if others := [lesson for id_, lesson in lessons.items() if id_ not in in_a_place]:
+            by_message.setdefault(Conversation.of(self.messages).position or 0, []).extend(others)
+        return Placed(standing, by_message)
+
+    def system_prompt(self, pipeline: Pipeline) -> str:
+        """The owner's instructions, whether given as an option or as messages."""
+        return paragraphs(pipeline.system_prompt, *Conversation.of(self.messages).instructions)
+
     def context(self, pipeline: Pipeline) -> dict[str, str]:
         """The prompt fields by which a model that did not write an answer can follow it."""
-        rules = paragraphs(pipeline.system_prompt, *self.conversation.rules)
+        rules = paragraphs(self.system_prompt(pipeline), listed_rules(list(map(from_shown, self.lessons))))
         question = paragraphs(self.question, pipeline.task.example(self.question))
         return {"rules": rules, "earlier": transcript(self.earlier), "question": question}
 
@@ -98,11 +141,14 @@ class Turn:
         """This turn's tool calls and their results, as one quotation."""
         return transcript(map(line, self.conversation.since), "steps")
 
-    def drop_a_lesson(self) -> bool:
-        """Shorten a prompt that overflowed, if it has a lesson left."""
+    def drop_lessons(self) -> bool:
+        """Shorten a prompt that overflowed, if it has a lesson left: by an example, or else by half of the rules."""
         if not self.lessons:
             return False
-        self.lessons = self.lessons[:-1]
+        examples = [lesson["id"] for lesson in self.lessons if lesson["question"]]
+        dropped = examples[-1:] or self.lesson_ids[len(self.lessons) // 2 :]
+        self.lessons = [lesson for lesson in self.lessons if lesson["id"] not in dropped]
+        self.places = {place: [id_ for id_ in ids if id_ not in dropped] for place, ids in self.places.items()}
         self.warn(DROPPED)
         return True
 

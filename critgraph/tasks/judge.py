@@ -19,19 +19,23 @@ _PLAIN = re.compile(
 
 @dataclass(frozen=True)
 class Case:
-    """An answer to a question, beside the reference that it is measured against or a comment on it."""
+    """An answer to a question, beside the reference that it is measured against or a comment on it.
+
+    `rules` is the system prompt under which the answer was given.
+    """
 
     question: str
     attempt: str
     reference: str | None
     earlier: str = ""
     feedback: str | None = None
+    rules: str = ""
 
 
 def case_message(instructions: str, request: str, **fields: str) -> HumanMessage:
     """A case between standing instructions and what is asked about it."""
     shown = (quote(tag, fields[tag]) for tag in ("question", "reference", "attempt", "feedback"))
-    return HumanMessage(paragraphs(instructions, fields["earlier"], *shown, request))
+    return HumanMessage(paragraphs(instructions, quote("rules", fields["rules"]), fields["earlier"], *shown, request))
 
 
 def _judge_prompt(instructions: str, **case: str) -> list[BaseMessage]:

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 
 from critgraph.bank import CritBank
-from critgraph.bank.lesson import NO_CRITIQUE
 from critgraph.concurrency import each
 from critgraph.errors import PromptTooLongError, StageError
 from critgraph.evaluation.cache import CallCache
@@ -25,7 +24,7 @@ from critgraph.stages.turn import Turn
 from critgraph.training.episodes import Episodes, as_sent, critic_prompt
 from critgraph.training.hints import read_critique, with_hint
 from critgraph.training.records import Example, Solution, asking, claim
-from critgraph.validation import at_least, checked_scope
+from critgraph.validation import at_least
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -113,14 +112,16 @@ def make_data(
 
 def export_bank(pipeline: Pipeline, bank: CritBank, out: Path, *, scope: str | None = None) -> DataReport:
     """Write the active lessons that `scope` sees as critiques: one of the mistake, and one of the correction."""
-    lessons = [lesson for lesson in bank if lesson.visible_to(checked_scope(scope))]
+    lessons = bank.visible(scope=scope)
     dropped: Counter[str] = Counter()
     examples: dict[tuple[str, str], Example] = {}
     with _episodes(pipeline, out, {"bank": bank.uid, "scope": scope}) as episodes:
         for lesson in lessons:
-            if lesson.tools or any(turn.role == "tool" for turn in lesson.history):
+            if not (lesson.verbatim and lesson.question):  # A critic's weights would keep a private conversation.
+                dropped["no_example"] += 1
+            elif lesson.tools or any(turn.role == "tool" for turn in lesson.history):
                 dropped["tool_use"] += 1
-            elif lesson.critique == NO_CRITIQUE:
+            elif not lesson.critique:
                 dropped["no_critique"] += 1
             else:
                 talk = [

@@ -14,7 +14,7 @@ LONGEST_TEXT = 3_000
 
 _ANSWER = ("answer", "value", "grade", "error")
 _ROW = (*_ANSWER, "number", "question", "expected", "outcome", "modes", "warnings")
-_LESSON = ("question", "mistake", "critique", "correction", "modes", "source_model")
+_LESSON = ("rule", "question", "mistake", "critique", "correction", "modes")
 _ATTEMPT = ("stage", "answer", "right", "truncated", "check", "failure", "critique", "verdict", "outcome")
 
 

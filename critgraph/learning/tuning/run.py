@@ -70,7 +70,7 @@ class TuneReport:
         )
 
     def store(self, bank: CritBank) -> None:
-        bank.retire(*(id_ for id_ in self.retired if bank.find(id_)))
+        bank.retire(*(id_ for id_ in self.retired if bank.find(id_)), by="tuning", reason="It did harm in tuning.")
         bank.store_tuning(self.tuning)
 
 
@@ -108,7 +108,9 @@ def measure(examiner: Examiner, plan: Plan, calls: int, max_cost: float | None =
     """Choose on the plan's questions with the examiner's bank, and change nothing."""
     setup, pipeline = examiner.setup, _pipeline(examiner.setup)
     assert setup.bank is not None
-    lessons, used = setup.lessons, {model_name(model) for model in map(setup.models.get, STAGES) if model}
+    # Rules are the owner's policy, and are shown whatever tuning finds.
+    lessons = [lesson for lesson in setup.lessons if not lesson.rule]
+    used = {model_name(model) for model in map(setup.models.get, STAGES) if model}
     tariff = replace(plan.costs, cached=0.0).covering(used)
     pace = plan.settings.get("concurrency", 32), plan.settings.get("progress", True)
     trials = Trials(examiner, setup.bank, lessons, tariff, calls, *pace)
@@ -133,7 +135,9 @@ def measure(examiner: Examiner, plan: Plan, calls: int, max_cost: float | None =
             usual = replace(usual, without=harmful(trials, usual, plain, shown, own, trials.left / 10))
         often = Counter(id_ for ids in shown.values() for id_ in ids if id_ not in usual.without)
         solved = {
-            wording(item.question): item.id for item in lessons if item.correction and item.id not in usual.without
+            wording(item.question or ""): item.id
+            for item in lessons
+            if item.correction and item.id not in usual.without
         }
         common = dict(sorted(solved.items(), key=lambda item: -often[item[1]])[: min(_PINNED, len(questions) // 4)])
         # A pinned lesson would show its own question the answer.

@@ -79,7 +79,7 @@ class Trials:
         self._marks: dict[Candidate, dict[Question, Marked]] = {}
         self._own: dict[str, list[str]] = {}
         for lesson in lessons:
-            self._own.setdefault(wording(lesson.question), []).append(lesson.id)
+            self._own.setdefault(wording(lesson.question or ""), []).append(lesson.id)
         self.spending: Spending = {}
         self.errors: list[str] = []
 

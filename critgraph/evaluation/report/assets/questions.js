@@ -34,7 +34,7 @@ const lesson = (each) =>
     "div",
     "part lesson",
     each.modes.map((mode) => tag(mode, "")),
-    each.source_model && make("small", "", `from ${each.source_model}`),
+    field("Rule", each.rule),
     beside(field("Question", each.question), field("Critique", each.critique)),
     beside(field("Mistake", each.mistake), field("Correction", each.correction)),
   );
