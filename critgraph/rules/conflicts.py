@@ -15,16 +15,31 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from critgraph.rules.facts import sentences
-from critgraph.rules.statements import Scope, Statement, own_words, scope, stance, statements, topic, value_pairs
+from critgraph.rules.statements import (
+    TAKES,
+    Scope,
+    Slot,
+    Statement,
+    excludes,
+    own_words,
+    scope,
+    stance,
+    statements,
+    topic,
+    value_pairs,
+)
 
 Embed = Callable[[str], NDArray[Any]]
 Verdict = Literal["repeats", "contradicts", "may_contradict", "unrelated"]
 
 # The least similarity, as `_similarity` scales it, at which two statements are taken to have one subject.
-_FOR_VALUES = 0.33  # Two prices of a like size are evidence already.
+_FOR_VALUES = 0.34  # Two prices of a like size are evidence already.
 _FOR_YES_AND_NO = 0.5
 _FOR_SYNONYMS = 0.78
+_FOR_ALTERNATIVES = 0.3
 
+_POINTS_BACK = re.compile(r"\b(?:it|this|yours|these|those)\b(?! (?:up|is \d))")
+# How to behave, rather than what is so. Several pieces of advice can answer one question.
 _ADVICE = re.compile(
     r"\b(?:also|too|first)\b|^(?:please )?(?:always|never|do not|don t|be|ask|apologi[sz]e|say|tell|thank|greet|check"
     r"|look|mention|offer|explain|confirm|verify|keep|bring|answer|reply|escalate|include|remind)\b"
@@ -49,6 +64,7 @@ def compare(new: Claim, old: Claim, embed: Embed) -> Verdict:
     leans = _leans_on_question(new) or _leans_on_question(old)
     if asked == "rival" and leans and new.question and old.question:
         return "unrelated"
+    # Texts that look alike may still be about different things, if their questions are.
     sure = asked == "same" or not (leans or (asked != "other" and new.question and old.question))
     if _letters(new.text) == _letters(old.text) and (sure or not leans):
         return "repeats"
@@ -79,6 +95,7 @@ class Instructions:
         """The sentence of the prompt that a claim conflicts with, unless one that is as close agrees with it."""
         for said in _read(claim):
             clashing = {told: _closeness(said, told, self._embed) for told in self._with_stance(said, "clash")}
+            clashing |= {told: 0.5 for told in self._sentences if _exclusive(said, told, self._embed)}
             closest = max(clashing, key=clashing.__getitem__, default=None)
             if closest is None or not clashing[closest]:
                 continue
@@ -94,45 +111,74 @@ class Instructions:
 def _judge(new: Statement, old: Statement, embed: Embed) -> Verdict:
     if set(new.subject).isdisjoint(old.subject) or (standing := stance(new, old)) == "apart":
         return "unrelated"
+    if scope(new, old) != "same":
+        is_close = _exclusive(new, old, embed) or (standing != "agree" and _closeness(new, old, embed))
+        return "may_contradict" if is_close else "unrelated"
+    same_slots = sorted(slot.kind for slot in new.slots) == sorted(slot.kind for slot in old.slots)
+    if standing == "agree":
+        is_whole = all(x.values == y.values for x, y in value_pairs(new, old)) and new.only == old.only
+        return "repeats" if same_slots and is_whole else "unrelated"
+    # "Refunds within 30 days" may be a deadline, and then "Refunds take 5 days" is about something else.
+    is_vague = (TAKES in new.aspects) != (TAKES in old.aspects) and "within" in f"{new.text} {old.text}"
     same_kinds = {slot.kind for slot in new.slots} == {slot.kind for slot in old.slots}
-    if scope(new, old) == "same":
-        if standing == "agree":
-            return "repeats" if same_kinds and len(new.slots) == len(old.slots) else "unrelated"
-        return "contradicts" if standing == "clash" and (same_kinds or not value_pairs(new, old)) else "may_contradict"
-    return "may_contradict" if standing != "agree" and _closeness(new, old, embed) else "unrelated"
+    if standing == "clash" and not is_vague and (same_kinds or new.negative != old.negative):
+        return "contradicts"
+    return "may_contradict"
+
+
+def _exclusive(a: Statement, b: Statement, embed: Embed) -> bool:
+    """Whether one statement allows only one thing, and the other allows something of the same sort."""
+    if not (excludes(a, b) or excludes(b, a)):
+        return False
+    return _similarity(own_words(a, b), own_words(b, a), embed) >= _FOR_ALTERNATIVES
 
 
 def _closeness(a: Statement, b: Statement, embed: Embed) -> float:
     """How surely two statements are about one thing, up to 1. It is 0 if they are probably not."""
-    if not a.subject or not b.subject:
+    values = value_pairs(a, b)
+    shares_words = not (a.context.isdisjoint(b.subject) and set(a.subject).isdisjoint(b.subject))
+    if not a.subject or not b.subject or not (values or shares_words):
         return 0
-    relation, values = scope(a, b), value_pairs(a, b)
+    relation, own_a, own_b = scope(a, b), own_words(a, b), own_words(b, a)
     if relation == "same":
         return 1
-    shares_words = not a.context.union(a.subject).isdisjoint(b.subject)
-    if not values and not shares_words:
-        return 0
     if relation == "rival":
-        similarity, least = _similarity(own_words(a, b), own_words(b, a), embed), _FOR_SYNONYMS
+        similarity = 0 if re.search(r"\d", own_a + own_b) else _similarity(own_a, own_b, embed)
+    elif relation != "other" and not values:
+        return 0  # An exception: dogs are not allowed, and guide dogs are.
     else:
         similarity = max(_similarity(words, b.wording, embed) for words in (a.wording, a.asked + a.wording))
-        least = _FOR_VALUES if values else _FOR_YES_AND_NO
-        if relation != "other":
-            least = _FOR_SYNONYMS
-        elif shares_words and own_words(a, b) and own_words(b, a):
-            # A shared word makes any two statements look alike, so the rest must be alike too.
-            similarity = min(similarity, _similarity(own_words(a, b), own_words(b, a), embed) + OWN)
-    # A price that changes seldom doubles. One that is ten times another is the price of something else.
-    sizes = [(max(x.values), max(y.values)) for x, y in values if x.kind not in ("time", "weekday", "date")]
-    gap = min((abs(math.log(x / y)) for x, y in sizes if 0 < x < math.inf and 0 < y < math.inf), default=0)
-    return min(similarity, 0.99) if similarity - GAP * max(0, gap - 0.5) >= least else 0
+    if relation != "other" or not (values or (own_a and own_b)):
+        return _at_least(_FOR_SYNONYMS, similarity)
+    if values and similarity > 0.1:
+        similarity = (similarity + _similarity(a.asked + a.text, b.text, embed)) / 2
+    least = _FOR_VALUES + _distance(values) if values else _FOR_YES_AND_NO
+    if similarity >= least and shares_words and own_a and own_b:
+        # A shared word makes any two statements look alike, so the rest must be somewhat alike too.
+        similarity = min(similarity, _similarity(own_a, own_b, embed) + 0.15)
+    return _at_least(least, similarity)
 
 
-OWN, GAP = 0.2, 0.2
+def _at_least(least: float, similarity: float) -> float:
+    return min(similarity, 0.99) if similarity >= least else 0
+
+
+def _distance(values: list[tuple[Slot, Slot]]) -> float:
+    """How much more alike two subjects must be for their values. A price ten times another is seldom its update."""
+    gaps = []
+    for x, y in values:
+        first, second = max(x.values), max(y.values)
+        if x.kind == "time":
+            gaps.append(abs(first - second) / 200)
+        elif x.kind not in ("weekday", "date") and 0 < first < math.inf and 0 < second < math.inf:
+            gaps.append(abs(math.log(first / second)))
+    return 0.2 * max(0, min(gaps, default=0) - 0.5)
 
 
 def _similarity(a: str, b: str, embed: Embed) -> float:
     """The cosine of two texts, on a scale where unrelated texts are at 0, which some embedders put at 0.7."""
+    if not a or not b:
+        return 0
     floor = max(0.0, float(embed("volcano sediment") @ embed("she plays jazz piano")))
     return (float(embed(a) @ embed(b)) - floor) / max(1 - floor, 1e-6)
 
@@ -192,7 +238,7 @@ def _questions(new: Claim, old: Claim) -> Scope:
 
 def _leans_on_question(claim: Claim) -> bool:
     """Whether a claim says too little to be read alone, like "The warranty is 2 years"."""
-    return bool(claim.question) and len(topic(claim.text).subject) < 2
+    return bool(claim.question and (len(topic(claim.text).subject) < 2 or _POINTS_BACK.search(_letters(claim.text))))
 
 
 @lru_cache(maxsize=16_384)
