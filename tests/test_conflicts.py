@@ -84,7 +84,7 @@ def test_the_same_fact_in_other_words_repeats():
     assert both_ways("Delivery takes 3 days.", "Delivery takes 3 days. It costs $5.") == {"unrelated"}
 
 
-@pytest.mark.parametrize(("new", "old"), [("14 days.", "30 days."), ("No.", "Yes."), ("Lyon", "Paris"), ("4", "5")])
+@pytest.mark.parametrize(("new", "old"), [("14 days.", "30 days."), ("No.", "Yes."), ("Lyon", "Paris"), ("-5", "5")])
 def test_bare_answers_to_one_question_contradict(new, old):
     assert compare(Claim(new, "what is it"), Claim(old, "What is it?"), never) == "contradicts"
     assert compare(Claim(old.lower(), "what is it"), Claim(old, "What is it?"), never) == "repeats"
@@ -148,6 +148,12 @@ PROMPT = """You are the assistant of a furniture shop. Be brief.
 )
 def test_a_claim_is_checked_against_the_system_prompt(claim, sentence):
     assert Instructions(PROMPT, embed).conflict(claim) == sentence
+
+
+def test_in_other_languages_only_words_decide():
+    instructions = Instructions("笔记本保修2年", never)
+    assert instructions.conflict(Claim("笔记本保修3年"))
+    assert not instructions.conflict(Claim("床垫保修10年"))
 
 
 def test_a_claim_that_one_sentence_agrees_with_is_not_in_conflict():

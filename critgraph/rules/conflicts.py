@@ -33,11 +33,12 @@ Embed = Callable[[str], NDArray[Any]]
 Verdict = Literal["repeats", "contradicts", "may_contradict", "unrelated"]
 
 # The least similarity, as `_similarity` scales it, at which two statements are taken to have one subject.
-_FOR_VALUES = 0.34  # Two prices of a like size are evidence already.
+_FOR_VALUES = 0.37  # Two prices of a like size are evidence already.
 _FOR_YES_AND_NO = 0.5
 _FOR_SYNONYMS = 0.78
 _FOR_ALTERNATIVES = 0.3
 
+_NOT_ENGLISH = re.compile(r"[\u0370-\u1dff\u3040-\ud7ff]|\b(?:el|la|los|le|les|de|des|est|der|das|ist|il|di|een)\b")
 _POINTS_BACK = re.compile(r"\b(?:it|this|yours|these|those)\b(?! (?:up|is \d))")
 # How to behave, rather than what is so. Several pieces of advice can answer one question.
 _ADVICE = re.compile(
@@ -142,6 +143,8 @@ def _closeness(a: Statement, b: Statement, embed: Embed) -> float:
     relation, own_a, own_b = scope(a, b), own_words(a, b), own_words(b, a)
     if relation == "same":
         return 1
+    if _NOT_ENGLISH.search(f"{a.text} {b.text}"):
+        return 0  # An English embedder finds any two texts in another language alike.
     if relation == "rival":
         similarity = 0 if re.search(r"\d", own_a + own_b) else _similarity(own_a, own_b, embed)
     elif relation != "other" and not values:
@@ -152,7 +155,7 @@ def _closeness(a: Statement, b: Statement, embed: Embed) -> float:
         return _at_least(_FOR_SYNONYMS, similarity)
     if values and similarity > 0.1:
         similarity = (similarity + _similarity(a.asked + a.text, b.text, embed)) / 2
-    least = _FOR_VALUES + _distance(values) if values else _FOR_YES_AND_NO
+    least = _FOR_VALUES + _distance(values) + 0.04 * (a.per != b.per) if values else _FOR_YES_AND_NO
     if similarity >= least and shares_words and own_a and own_b:
         # A shared word makes any two statements look alike, so the rest must be somewhat alike too.
         similarity = min(similarity, _similarity(own_a, own_b, embed) + 0.15)
@@ -191,7 +194,7 @@ def _as_answers(new: Claim, old: Claim) -> Verdict | None:
     if _corrects(new, old):
         return "may_contradict" if is_advice or (has_values[1] and "clash" not in stances) else "contradicts"
     if is_advice or not all(len(_letters(claim.text).split()) <= 4 for claim in (new, old)):
-        return None
+        return "may_contradict" if all(has_values) and "clash" in stances else None
     if has_values[0] != has_values[1] or (all(has_values) and "clash" not in stances):
         return "may_contradict" if "clash" in stances else None
     a, b = topic(new.text), topic(old.text)
@@ -257,4 +260,4 @@ def _read(claim: Claim) -> tuple[Statement, ...]:
 @lru_cache(maxsize=16_384)
 def _letters(text: str) -> str:
     """A text without its case and punctuation. The point in "2.5" and signs such as "%" stay."""
-    return " ".join(re.findall(r"\d+(?:\.\d+)?|\w+|[$€£%<>=+*]", text.casefold()))
+    return " ".join(re.findall(r"(?:\B-)?\d+(?:\.\d+)?|\w+|[$€£%<>=+*]", text.casefold()))

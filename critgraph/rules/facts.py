@@ -206,6 +206,8 @@ def _read(match: re.Match[str], range_end: re.Match[str] | None) -> tuple[Kind, 
     noun = _NEXT_WORD.match(match.string, (range_end or match).end())
     if match[0].casefold() == "one" and re.search(r"\b(?:no|the|this|that|which|an? \w+|the \w+) $", before):
         return None
+    if before == "-" or before.endswith(" -"):
+        value = -value
     if noun and noun[1].casefold() not in _STOP_WORDS:
         return "count", value, stem(noun[1].casefold())
     return "number", value, ""

@@ -180,6 +180,8 @@ def stance(a: Statement, b: Statement) -> Stance:
         if a.per != b.per:
             return "doubt"  # Yearly plans may be an exception among plans.
         denial = a if a.negative else b
+        if denial.aspects - (a.aspects & b.aspects):
+            return "doubt" if a.slots or b.slots else "apart"  # "No limit on transfers" does not forbid them.
         if denial.required and not (a.required and b.required):
             return "apart"  # What is not needed may still be possible.
         return "apart" if any(slot.kind != "weekday" for slot in denial.slots) else "clash"
@@ -290,8 +292,8 @@ def _statement(clause: str) -> Statement:
     # "No refund without a receipt" asks for a receipt, and "a refund without a receipt" does not.
     is_condition = "without" in lower or bool(negative and _ONLY_IF.search(lower) and not slots)
     negative = negative != is_condition
-    if not named and _HOURS.search(lower):
-        named = {"open": "open"}
+    if _HOURS.search(lower) and (not named or [slot.kind for slot in slots] == ["weekday"]):
+        named["open"] = "open"
     return Statement(
         text=clause,
         subject=tuple(dict.fromkeys(named.values())),
@@ -311,7 +313,7 @@ def _statement(clause: str) -> Statement:
 def _aspects(lower: str, stems: list[str], slots: tuple[Slot, ...]) -> frozenset[str]:
     found = frozenset(_ASPECTS[root] for root in stems if root in _ASPECTS)
     if not slots:
-        return found
+        return found if re.search(r"\b(?:how|when|long)\b", lower) else found - {TAKES}
     if all(slot.kind != "duration" for slot in slots):
         return found - _OF_TIME  # "We take 20%" does not say how long anything takes.
     if found.isdisjoint(_OF_TIME) and _TIME_ALLOWED.search(lower):
@@ -356,7 +358,7 @@ def _slots(clause: str) -> tuple[Slot, ...]:
 
 def _key(quantity: Quantity, before: str, after: str, is_range: bool) -> tuple[str, str, str]:
     """The kind, unit and role of the slot that a quantity fills."""
-    kind = "number" if quantity.kind == "count" else quantity.kind
+    kind = "number" if quantity.kind == "count" and quantity.unit != "night" else quantity.kind
     roles = [match.lastgroup or "" for match in _ROLE.finditer(before) if match[0] != "to"]
     role = roles[-1] if roles and "expire" not in before else ""
     if role and negated(before):
