@@ -9,7 +9,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from critgraph import Models, create_graph, endpoint
 from critgraph.errors import InputError
-from critgraph.stages.retrieve import estimate_tokens
+from critgraph.models.prompting import estimate_tokens
 from critgraph.tasks import Math
 from critgraph.testing import ScriptedModel
 

@@ -19,8 +19,8 @@ app.command()(lessons.add)
 app.command("list")(lessons.list_lessons)
 for command in (lessons.show, lessons.edit, lessons.approve, lessons.retire, lessons.remove):
     app.command()(command)
-for command in (upkeep.check, upkeep.history, upkeep.undo, upkeep.reembed):
-    app.command()(command)
+for chore in (upkeep.check, upkeep.history, upkeep.undo, upkeep.reembed):
+    app.command()(chore)
 
 
 @app.command("import")
@@ -85,11 +85,7 @@ def stats(
     if as_json:
         say_json(counts)
         return
-    say(
-        "{lessons} lessons: {shared} shared, {pending} pending, {retired} retired, {rules} with a rule.".format(
-            **counts
-        )
-    )
+    say("{lessons} lessons: {shared} shared, {pending} pending, {retired} retired, {rules} rules.".format(**counts))
     say("Format {format}, embedder {embedder}.".format(**counts))
     for key in ("modes", "source_models", "scopes"):
         if counts[key]:

@@ -99,9 +99,7 @@ def undo(
     if as_json:
         say_json({"undone": undone.id, "lessons": undone.lessons})
     else:
-        say(
-            f"Undid {undone.id} ({undone.action} by {undone.by}). Lessons put back as they were: {len(undone.lessons)}."
-        )
+        say(f"Undid {undone.id} ({undone.action} by {undone.by}). Lessons put back: {len(undone.lessons)}.")
 
 
 def reembed(
@@ -119,9 +117,7 @@ def reembed(
     opened, named = CritBank(bank_location(bank, config), create=False), named_embedder(bank, embedder, config)
     opened.reembed(named.create() if named else MiniLM())
     done = {name: opened.stats()[name] for name in ("lessons", "embedder")}
-    say_json(done) if as_json else say(
-        "Embedded {lessons} lessons with {embedder}. Open the bank with it.".format(**done)
-    )
+    say_json(done) if as_json else say("Embedded {lessons} lessons with {embedder}.".format(**done))
 
 
 def _as_json(change: "Change") -> dict[str, Any]:

@@ -48,11 +48,8 @@ def without(fold: Sequence[Question], setup: Setup, train: Sequence[Question]) -
     alike: Any = {"embedder": setup.bank.embedder, "min_similarity": setup.bank.min_similarity}
     bank = CritBank(uuid.uuid4().hex, client=memory_client(), **alike)
     # An earlier run may have retired a lesson because of the tested questions.
-    bank.add_many(
-        lesson.model_copy(update={"status": "active", "reason": None})
-        for lesson in setup.bank
-        if wording(lesson.question or "") in allowed
-    )
+    lessons = (lesson for lesson in setup.bank if wording(lesson.question or "") in allowed)
+    bank.add_many(lesson.changed(status="active", reason=None) for lesson in lessons)
     bank.describe_modes(setup.bank.described_modes())
     return replace(setup, bank=bank, train=lambda: others)
 

@@ -134,7 +134,7 @@ class Coach:
     def _tool_names(self) -> set[str]:
         """A provider's own tool is a dict, with its name at the top or under `function`."""
         named = (tool.get("function", tool) if isinstance(tool, dict) else {"name": tool.name} for tool in self.tools)
-        return {tool.get("name") or tool.get("type") for tool in named}
+        return {str(tool.get("name") or tool.get("type")) for tool in named}
 
     def _after_tools(self, bank: CritBank, results: Mapping[str, Result]) -> InView:
         pipeline, turn = self.pipeline, self.turn

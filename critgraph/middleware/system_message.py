@@ -10,7 +10,7 @@ from critgraph.stages.answering import between
 
 
 class _RulesFirst(ModelRequest[Any]):
-    """A request that keeps its rules when middleware nested inside ours, such as a dynamic prompt, sets a new prompt."""
+    """A request that keeps its rules when inner middleware, such as a dynamic prompt, sets a new prompt."""
 
     rules: str
 

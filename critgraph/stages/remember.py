@@ -189,7 +189,7 @@ class Recorder:
         if fault and (fault.private or len(rule) > MAX_RULE):
             # Not as the rule, which one hasty approval would put in every prompt.
             return lesson, f"{fault.reason} The labeller wrote: {shortened(rule, MAX_RULE)}"
-        return lesson.changed(rule=rule), fault and fault.reason
+        return lesson.changed(rule=rule), fault.reason if fault else None
 
 
 def _repeats(report: Lesson, known: Lesson) -> bool:

@@ -134,11 +134,8 @@ def measure(examiner: Examiner, plan: Plan, calls: int, max_cost: float | None =
         if affordable:
             usual = replace(usual, without=harmful(trials, usual, plain, shown, own, trials.left / 10))
         often = Counter(id_ for ids in shown.values() for id_ in ids if id_ not in usual.without)
-        solved = {
-            wording(item.question or ""): item.id
-            for item in lessons
-            if item.correction and item.id not in usual.without
-        }
+        kept = (item for item in lessons if item.id not in usual.without)
+        solved = {wording(item.question): item.id for item in kept if item.question and item.correction}
         common = dict(sorted(solved.items(), key=lambda item: -often[item[1]])[: min(_PINNED, len(questions) // 4)])
         # A pinned lesson would show its own question the answer.
         race = replace(race, questions=[item for item in questions if wording(item.question) not in common])
