@@ -17,18 +17,23 @@ from critgraph.tool_calls import read_calls
 _MOST_CHARACTERS, _MOST_CORRECTION = 600, 8000
 _TOKEN = re.compile(r"[^\W_]+")
 _STATUS = re.compile(r"\b[A-Z]{2,30}(?:_[A-Z\d]{1,30}){1,8}\b")
+_KIND = re.compile(
+    r"""(?i:status|state|type|tier|plan|category)["']: ?["']([\w ]{1,40})|\b(\w+) (?:plan|tier|fare)\b"""
+)
 _ENGLISH = any_of("the|is|are|be|to|of|and|for|not|only|can|must|we|you|with|have|has|our|it|never|always")
 _NON_ANSWER = re.compile(
     r"(?i)^\W*(?:n/?a|none|ok(?:ay)?|unknown|I(?:['\u2019]m| am)? (?:sorry|unable|can\S*|do\S*))\b(?! of)|"
     r"\b(?:no|any) (?:general )?rule\b|\bas an AI\b|\?$"
 )
 # What stands beside the name of a thing, and seldom beside a person's.
-_BEFORE_A_THING = any_of(
-    r"(?:the|an?|our|your|their|in|on|at|via|through|outside|within|under|accept\w*|take|support\w*|us(?:e|ing)|"
-    r"(?:ship|deliver|pa[yi]|fl[yi]|travel|order|refund|transfer|upgrad)\w* (?:\w+ )?(?:to|by|with|from))"
-    r"(?: (?-i:[A-Z])\w+,?| or| and)* $"
+_BEFORE_A_THING = re.compile(
+    r"(?i)\b(?:the|an?|our|in|on|at|via|through|outside|within|accept\w*|take|support\w*|us(?:e|ing)|our [\w ]+,|"
+    r"(?:ship|deliver|pa[yi]|fl[yi]|travel|go|order|transfer|upgrad)\w* (?:\w+ ){0,2}(?:to|by|with|from))"
+    r"(?: (?-i:[A-Z])\w+,?| or| and| of)* $"
 )
-_AFTER_A_THING = any_of(r"(?:plan|tier|member|fare|card|customer|user|order|payment|refund|account|rate|room|app)s?")
+_AFTER_A_THING = any_of(
+    r"(?:plan|tier|member|fare|card|customer|user|order|payment|refund|account|rate|room|app|our)s?"
+)
 _LIMITS = any_of(r"only|solely|exclusively|limited|restricted|within|up to|must|first|requires?|needs?|instead")
 _EXCEPTIONS = any_of(r"unless|until|without|before|after|except|beyond|over|than|outside|past|other|exceeds?|if|once")
 _REFUSALS = any_of(
@@ -37,7 +42,9 @@ _REFUSALS = any_of(
 )
 _BENEFITS = [
     any_of(r"refund\w*|money back|reimburs\w*"),
-    any_of(r"free|complimentary|waive\w*|(?:no|not|never|without)(?: \w+){0,2} (?:charge|cost|fee|pay)\w*|included"),
+    any_of(
+        r"free|complimentary|waive\w*|(?:no|not|never|without)(?: \w+){0,2} (?:charge|cost|fee|pay)\w*|included|on us"
+    ),
     any_of(r"vouchers?|coupons?|gift|(?<!a )credits?(?! card)|compensat\w*|goodwill|bonus"),
     any_of(r"discount|\d+% off"),
     any_of(r"upgrade\w*"),
@@ -115,61 +122,87 @@ class _Evidence:
         self.tools = " ".join(call["name"] for call in read_calls(self.correction))
         self.clauses = clauses("\n".join(line for line in lines if not read_calls(line)))
         self.taught = set(content_words(self.tools)).union(*(clause.words for clause in self.clauses))
-        self.amounts = set(quantities(self.customer))
-        self.policy: list[Quantity] = []
+        mentioned = set(quantities(self.customer))
+        self.own = [quantity for quantity in mentioned if quantity.kind in ("money", "date", "number", "count")]
         self.required: list[Quantity] = []
         for clause in self.clauses:
-            for quantity in quantities(clause.text):
-                if clause.states(quantity, quantity in self.amounts):
-                    self.policy.append(quantity)
-                    if not _incidental(quantity, clause, quantity in self.amounts):
-                        self.required.append(quantity)
-                else:
-                    self.amounts.add(quantity)
-        self.allowed = self.policy + quantities(self.instructions)
+            for quantity in clause.amounts:
+                if not clause.states(quantity, quantity in mentioned):
+                    self.own.append(quantity)
+                elif not _incidental(quantity, clause):
+                    self.required.append(quantity)
+        self.allowed = self.required + quantities(self.instructions)
 
     @cached_property
     def said(self) -> set[str]:
         return set(content_words(f"{self.case}\n{self.instructions}"))
 
-    def is_thing(self, name: str) -> bool:
+    def names(self) -> set[str]:
+        """The words that are known to be someone's name or part of their address."""
+        names = _tokens(" ".join(people(self.case)))
+        called = {word for clause in self.clauses if clause.vocative for word in _TOKEN.findall(clause.text)}
+        names |= {word.casefold() for word in called & set(_TOKEN.findall(self.customer))}
+        for detail in personal_details(self.case):
+            if "@" in detail and "." in (mailbox := detail.split("@")[0]):
+                names |= _tokens(mailbox)
+            elif detail[0].isdigit():
+                names |= _tokens(" ".join(re.findall(r"[A-Z]\w+(?= )|(?<=, )\w+", detail)))
+        # What follows a first name, and ends the clause, is a surname.
+        pairs = re.findall(r"(?m)\b([^\W\d_]+) (?=([^\W\d_]+)(?:[,.!]|$))", self.case.casefold())
+        names |= {last for first, last in pairs if first in names and stem(last) not in self.taught}
+        return {name for name in names if len(name) > 1 and (content_words(name) or name in ("will", "may"))}
+
+    def states(self, token: str) -> bool:
+        """Whether the correction gives a proper noun or a code as part of the policy."""
+        word = token.casefold()
+        repeated, is_code = word in _tokens(self.customer), any(map(str.isdigit, word))
+        for clause in self.clauses:
+            if word not in _tokens(clause.text) or clause.personal:
+                continue
+            if is_code:
+                return clause.general and not personal_details(clause.sentence)
+            if clause.general or not repeated or re.search(r"(?i)\b(?:we|our)\b", clause.text):
+                return word in _TOKEN.findall(clause.text) or token.isupper() or self._is_thing(word)
+        return False
+
+    def _is_thing(self, name: str) -> bool:
         """Whether the source uses a proper noun as it would a place's or a product's."""
-        if not name.istitle() or not _ENGLISH.search(self.correction):
+        if not _ENGLISH.search(self.correction):
             return True
-        for found in re.finditer(rf"\b{name}\b(?: [A-Z]\w{{1,30}}){{0,2}} ?", self.case):
+        for found in re.finditer(rf"\b((?i:{name}))\b(?: [A-Z]\w{{1,30}}){{0,2}},? ?", self.case):
             before = self.case[max(0, found.start() - 60) : found.start()]
             if _BEFORE_A_THING.search(before) or _AFTER_A_THING.match(self.case, found.end()):
+                return True
+            if re.fullmatch("[A-Z][a-z]{2,}[A-Z][a-z]+|[A-Z]+", found[1]) and not found[1].startswith("Mac"):
                 return True
         return False
 
 
 def _private_details(rule: str, evidence: _Evidence) -> Iterator[str]:
     """What the rule has of one customer's, the surest first."""
-    public, tokens = _tokens(evidence.instructions), _tokens(rule)
+    public, seen = _tokens(evidence.instructions), _tokens(evidence.case)
     # After an article, a word in lower case is an ordinary one: "the bill".
-    bare = _tokens(re.sub(r"\b(?:[Aa]n?|[Tt]he) [a-z]+\b|\b(?:will|may)\b", "", rule))
-    yield from (name for name in people(evidence.case) if _tokens(name) & bare - public)
+    bare = _TOKEN.findall(re.sub(r"\b(?:[Aa]n?|[Tt]he) [a-z]+\b|\b(?:will|may)\b", "", rule))
+    names = evidence.names() - public
+    yield from (token for token in bare if token.casefold() in names)
     for detail in personal_details(evidence.case) + personal_details(rule):
-        if _holds(rule, detail) and not _holds(evidence.instructions, detail) and _tokens(detail) & bare:
+        if _tokens(detail) - names and _holds(rule, detail) and not _holds(evidence.instructions, detail):
             yield detail
-    for quantity in quantities(rule):
-        if quantity.kind != "weekday" and quantity in evidence.amounts and not _among(quantity, evidence.allowed):
-            yield quantity.text
+    values = {quantity.value for quantity in evidence.own if quantity.kind != "weekday" and quantity.value > 1}
+    for added in _added_quantities(rule, evidence):
+        if added.value in values or (added.value >= 100 and added.text in seen):
+            yield added.text
 
-    general = _tokens(" ".join(clause.text for clause in evidence.clauses if not clause.personal))
-    general |= _tokens(" ".join(_STATUS.findall(evidence.case)) + " " + evidence.tools)
-    named = _proper_nouns(f"{evidence.case}\n{rule}") & tokens & _tokens(evidence.case) - public
+    public |= _tokens(
+        " ".join([*_STATUS.findall(evidence.case), *map("".join, _KIND.findall(evidence.case)), evidence.tools])
+    )
+    ordinary = {token for token in _TOKEN.findall(evidence.case) if token.islower()}
+    named = _proper_nouns(rule) | (_proper_nouns(evidence.case) - ordinary) & set(map(str.casefold, bare))
     for token in _TOKEN.findall(_without_quantities(rule)):
         word = token.casefold()
-        if any(map(str.isdigit, word)):
-            if word not in public | general and word in _tokens(evidence.case):
-                yield token
-        elif word in named and stem(word) not in _EVERYDAY:
-            spelling = word.capitalize() if token.islower() else token
-            if word in general and evidence.is_thing(spelling):
-                continue
-            if not re.search(rf"\b{token} (?:plan|tier|member|fare)", rule) and not _is_status(token, evidence):
-                yield token
+        marked = any(map(str.isdigit, word)) or (word in named and stem(word) not in _EVERYDAY)
+        if marked and word in seen - public and not evidence.states(token):
+            yield token
     if word := speaks_of_one(rule):
         yield word
 
@@ -186,17 +219,23 @@ def _changed_quantities(rule: str, evidence: _Evidence) -> Iterator[str]:
     for quantity in evidence.required:
         if not _among(quantity, stated):
             yield f'The rule leaves out "{quantity.text}", which the correction states.'
-    for quantity in stated:
-        if not _among(quantity, evidence.allowed) and quantity.text.lower() != "one":
-            yield f'The rule adds "{quantity.text}", which the correction does not state as policy.'
+    for quantity in _added_quantities(rule, evidence):
+        yield f'The rule adds "{quantity.text}", which the correction does not state as policy.'
+
+
+def _added_quantities(rule: str, evidence: _Evidence) -> Iterator[Quantity]:
+    for clause in clauses(rule):
+        for quantity in quantities(clause.text):
+            echoed = _incidental(quantity, clause) and (quantity.kind != "money" or quantity not in evidence.own)
+            if not _among(quantity, evidence.allowed) and not echoed:
+                yield quantity
 
 
 def _changed_senses(rule: str, evidence: _Evidence) -> Iterator[str]:
     """Clauses that deny what the correction's most similar clauses affirm, or the reverse."""
     for clause in clauses(rule):
-        rivals = [other for other in evidence.clauses if other.conditional == clause.conditional]
-        best = max((_likeness(clause, other) for other in rivals), default=0)
-        nearest = [other for other in rivals if _likeness(clause, other) >= best * 0.9]
+        best = max((_likeness(clause, other) for other in evidence.clauses), default=0)
+        nearest = [other for other in evidence.clauses if _likeness(clause, other) >= best * 0.9]
         if best >= 0.3 and all(_opposed(clause, other) for other in nearest):
             yield f'The rule says "{clause.text}", but the correction says "{nearest[0].text}".'
 
@@ -206,7 +245,7 @@ def _additions(rule: str, evidence: _Evidence) -> Iterator[str]:
     for clause in clauses(rule):
         words = clause.words - _EVERYDAY
         unsaid = words - evidence.said
-        is_new = len(unsaid) >= 2 and len(unsaid) > len(words) / 2 and not words & evidence.taught
+        is_new = len(unsaid) >= 2 + clause.conditional and len(unsaid) > len(words) / 2 and not words & evidence.taught
         offers = not (clause.conditional or clause.denies or _REFUSALS.fullmatch(clause.text.split()[0]))
         promises = offers and any(kind.search(clause.text) and not kind.search(granted) for kind in _BENEFITS)
         if (is_new and not quantities(clause.text)) or promises:
@@ -231,7 +270,11 @@ def _omissions(rule: str, evidence: _Evidence) -> Iterator[str]:
 
 def _opposed(one: Clause, other: Clause) -> bool:
     """Whether one clause denies the other, and is not the same limit said from the other side."""
+    if one.conditional != other.conditional:
+        return False
     if one.denies == other.denies:
+        return one.words == other.words and one.side * other.side < 0
+    if one.side * other.side < 0:
         return False
     no, yes = (one, other) if one.denies else (other, one)
     if _found(_REFUSALS, yes.text) != _found(_REFUSALS, no.text):
@@ -244,15 +287,14 @@ def _opposed(one: Clause, other: Clause) -> bool:
 
 def _likeness(one: Clause, other: Clause) -> float:
     ours, theirs = one.words - _EVERYDAY, other.words - _EVERYDAY
-    return len(ours & theirs) / len(ours | theirs) if ours else 0
+    return len(ours & theirs) / (len(ours | theirs) or 1) + 0.3 * bool(set(one.amounts) & set(other.amounts))
 
 
-def _incidental(quantity: Quantity, clause: Clause, repeated: bool) -> bool:
-    """Whether a rule may leave a quantity out: the wrong answer's ("not 60 days"), or a word such as "one"."""
-    rejected = re.search(
-        r"(?i)\b(?:not|instead of|rather than|said|told \w+) (?:\w+ )?$", clause.text[: quantity.start]
-    )
-    return bool(rejected and repeated) or quantity.text.lower() == "one" or (clause.personal and repeated)
+def _incidental(quantity: Quantity, clause: Clause) -> bool:
+    """Whether a quantity is no fact of the policy: a wrong one ("not 60 days"), or a figure of speech ("one")."""
+    if re.fullmatch(r"(?i)one|an? \w+", quantity.text):
+        return not clause.limits(quantity) and not clause.sentence.rstrip(".").endswith(quantity.text)
+    return bool(re.fullmatch(r"(?i)(?:not|instead of|rather than) ", clause.text[: quantity.start]))
 
 
 def _among(quantity: Quantity, others: list[Quantity]) -> bool:
@@ -265,19 +307,10 @@ def _among(quantity: Quantity, others: list[Quantity]) -> bool:
 
 
 def _proper_nouns(text: str) -> set[str]:
-    """The words that have a capital in mid-sentence and are never in lower case, casefolded."""
-    found = set()
-    for sentence in sentences(text):
-        for part in re.split(r"[:\"\u201c(]|(?<!\w)'", sentence):
-            words = _TOKEN.findall(part)
-            found |= {word for word in words[1:] if not word.islower()}
-    lower = {word for word in _TOKEN.findall(re.sub(r"\S{1,64}@", "", text)) if word.islower()}
-    return {word.casefold() for word in found if len(word) > 1 and content_words(word)} - lower
-
-
-def _is_status(token: str, evidence: _Evidence) -> bool:
-    """Whether a word is a tool's status, such as DELIVERED."""
-    return bool(re.search(rf"""(?i)(?:status|state|type|tier|plan|category)\W{{1,6}}{token}\b""", evidence.customer))
+    """The words that have a capital in mid-sentence, casefolded."""
+    parts = (part for sentence in sentences(text) for part in re.split(r"[:\"\u201c(]|(?<!\w)'", sentence))
+    found = {word for part in parts for word in _TOKEN.findall(part)[1:] if not word.islower()}
+    return {word.casefold() for word in found if len(word) > 1 and word.isalpha() and content_words(word)}
 
 
 def _holds(text: str, detail: str) -> bool:

@@ -15,26 +15,30 @@ def any_of(words: str) -> re.Pattern[str]:
 
 _CONDITION = "if|when|whenever|unless|until|before|without|except|even|once(?! a| per)"
 _BREAK = re.compile(
-    rf"[;()\u2014]|[:,] | [-\u2013] | (?=(?:so|but|because|since|which|instead of|rather than|{_CONDITION})\b)|"
+    rf"[;()\u2014]|[:,] | [-\u2013] |(?<=[a-z]) that (?=\w+s )| (?=(?:so|but|because|since|which|instead of|rather than|{_CONDITION})\b)|"
     r" and (?=(?:s?he|we|you|they|it|his|her|your|their|the|do|don|never|not|can|cannot|must|will|is|are)\b)"
 )
 _OPENS_CONDITION = re.compile(rf"(?i)(?:{_CONDITION}|instead of|rather than|because|since|for|regardless)\b")
 _ONE_CUSTOMER = any_of(
-    r"(?<!or )(?<!/)(?:s?he|hi[sm]|hers?)(?! or (?:s?he|hi[sm]|her)|/)|my|in (?:this|your) case|"
+    r"(?<!\bor )(?<!/)(?:s?he|hi[sm]|hers?)(?! or (?:s?he|hi[sm]|her)|/)|my|in (?:this|your) case|"
     r"this (?:customer|guest|patient|client|user|passenger|tenant|member|caller)"
 )
 _STORY = any_of(
-    r"I|ago|yesterday|last (?:week|month|night)|this (?:one|order|booking)|you (?:were|bought|paid|\w\w+ed)"
+    r"I(?:['\u2019](?:ve|ll)| have| will| was)|ago|yesterday|last (?:week|month|night)|this (?:one|order|booking)|"
+    r"(?<!if )(?<!once )(?<!when )(?:I|you) (?:were|bought|paid|\w{3,}ed)"
 )
+_LONE_NAME = re.compile(r"(?:[^\W\d_a-z][\w'\u2019-]+ ?){1,4}[.!?]?")
 _YOU = any_of("your?|yours")
 _LIMIT = re.compile(
     r"(?i)\b(?:within|up to|least|most|over|under|than|after|before|beyond|above|below|until|every|first|"
-    r"max(?:imum)?|min(?:imum)?|limit(?:ed)?|cap(?:ped)?|exceeds?|flat|an?)(?: (?:of|is|to|at|the))? $"
+    r"max(?:imum)?|min(?:imum)?|limit(?:ed)?|cap(?:ped)?|exceeds?|flat)(?: (?:of|is|to|at|the))? $"
 )
+_UP_TO = any_of("within|up to|at most|under|(?:less|fewer|no more|no later) than|below|maximum")
+_BEYOND = any_of("after|at least|over|(?:more|later) than|beyond|above|minimum|exceeds?")
 _RATE = re.compile(r"(?i)(?: \w+)?(?: (?:per|each|or (?:more|less|over))\b| an? (?:night|day|week|month|year|hour)|/)")
 _PRICE = any_of(r"fees?|costs?|charges?|prices?|deposit|limit|surcharge|excess|copay|fine")
 _SUM = re.compile(
-    r"(?i)\b(?:total|balance|owes?|owed|comes? to|works? out|makes|here|leaves|back|"
+    r"(?i)\b(?:total|altogether|balance|(?:ll|will) (?:get|receive)|owes?|owed|comes? to|works? out|makes|here|leaves|back|"
     r"(?:refund|amount|bill|payout) (?:is|of|would|will|should))\b|=|^(?:so|which|that)\b"
 )
 
@@ -51,9 +55,19 @@ class Clause:
         return set(content_words(self.text))
 
     @cached_property
+    def vocative(self) -> bool:
+        """Whether it is a name alone, set off by a comma: "We found it, Ann." but not "our courier, Swift"."""
+        name = re.escape(self.text)
+        if not _LONE_NAME.fullmatch(self.text) or re.search(rf"\b[Oo]ur [\w ]{{1,30}}, {name}", self.sentence):
+            return False
+        return bool(re.search(rf", {name}|^{name},", self.sentence))
+
+    @cached_property
     def personal(self) -> bool:
         """Whether it is about one customer."""
-        return bool(speaks_of_one(self.text) or _STORY.search(self.text) or personal_details(self.text))
+        return bool(
+            self.vocative or speaks_of_one(self.text) or _STORY.search(self.text) or personal_details(self.text)
+        )
 
     @property
     def general(self) -> bool:
@@ -68,32 +82,62 @@ class Clause:
     @property
     def denies(self) -> bool:
         """Whether it is negated. A bare "No" that answers a question does not count."""
-        return negated(self.text) and bool(self.words or quantities(self.text))
+        return negated(_UP_TO.sub("", self.text)) and bool(self.words or self.amounts)
+
+    @property
+    def side(self) -> int:
+        """-1 if it speaks of what is below a limit, 1 if of what is above, and otherwise 0."""
+        return bool(_BEYOND.search(_UP_TO.sub("", self.text))) - bool(_UP_TO.search(self.text))
+
+    @cached_property
+    def amounts(self) -> list[Quantity]:
+        """Its quantities, without the digits of ids, addresses and the like."""
+        text = self.text
+        for detail in personal_details(text):
+            text = text.replace(detail, " " * len(detail))
+        return quantities(text)
+
+    def before(self, quantity: Quantity) -> str:
+        """The words that lead up to one of its quantities."""
+        return re.split(r"\d", self.text[max(0, quantity.start - 30) : quantity.start])[-1]
+
+    def limits(self, quantity: Quantity) -> bool:
+        """Whether one of its quantities is a limit: "within 30 days"."""
+        return bool(_LIMIT.search(self.before(quantity)))
 
     def states(self, quantity: Quantity, repeated: bool) -> bool:
         """Whether one of its quantities is the policy's. `repeated` says that the conversation has it too."""
-        end = quantity.start + len(quantity.text)
-        before, after = self.text[max(0, quantity.start - 30) : quantity.start], self.text[end : end + 30]
-        if re.match(r" (?:ago|left|remaining)\b", after):
+        before = self.before(quantity)
+        after = re.split(r"\d", self.text[quantity.start + len(quantity.text) :][:30])[0]
+        if re.match(r" (?:ago|left|remaining|pregnant)\b", after):
             return False
+        if quantity.kind == "percent" or self.limits(quantity) or _RATE.match(after):
+            return True
         if quantity.kind == "money":
             is_price = _PRICE.search(before + after)
-            if _RATE.match(after) or (_LIMIT.search(before) and (is_price or not before.endswith(("a ", "an ")))):
+            if is_price and before.endswith((" a ", " an ")):
                 return True
-            return self.general and not _SUM.search(self.text) and bool(is_price or not repeated)
-        if quantity.kind == "date":
-            return self.general and (not repeated or bool(_LIMIT.search(before)))
-        if quantity.kind in ("number", "count") and repeated and quantity.value >= 100:
-            return bool(_LIMIT.search(before) or _RATE.match(after))
-        if quantity.kind == "percent" or _LIMIT.search(before) or _RATE.match(after):
-            return True
-        return self.general or not (repeated or _STORY.search(self.text))
+            is_sum = (
+                self.personal or _SUM.search(self.text) or re.search(r"(?i)\byours?\b", self.text[: quantity.start])
+            )
+            return not is_sum and bool(is_price or not repeated)
+        if quantity.kind in ("date", "number", "count") and (self.personal or (repeated and quantity.value >= 100)):
+            return False
+        is_own = repeated or _STORY.search(self.text) or re.search(r"(?i)\b(?:your|his|her) $", before)
+        return self.general or not is_own
 
 
 def clauses(text: str) -> list[Clause]:
-    """The clauses of a text, in order."""
-    parts = ((part.strip(), sentence) for sentence in sentences(text) for part in _BREAK.split(sentence))
-    return [Clause(part, sentence) for part, sentence in parts if part]
+    """The clauses of a text, in order. A list of names stays in one clause."""
+    found = []
+    for sentence in sentences(text):
+        joined = re.sub(r"(?<=[a-z] )((?:[A-Z]\w{1,30}, ){1,20})(?=(?:and |or )?[A-Z])", _without_commas, sentence)
+        found += [Clause(part.strip(), sentence) for part in _BREAK.split(joined) if part.strip()]
+    return found
+
+
+def _without_commas(names: re.Match[str]) -> str:
+    return names[0].replace(", ", " or ")
 
 
 def speaks_of_one(text: str) -> str | None:

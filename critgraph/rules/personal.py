@@ -14,34 +14,37 @@ _NO_NAME = (
     "(?i:a|an|the|this|that|these|those|it|i|we|you|he|she|they|my|our|your|his|her|their|there|here|and|or|but|if|"
     "so|not|no|yes|is|on|in|at|to|for|of|from|with|when|what|who|how|can|could|do|does|please|sorry|thanks?|hi|hello|"
     r"hey|dear|all|again|just|still|sir|madam|team|support|services?|care|staff|(?:some|any|every|no)(?:one|body)|"
-    r"(?:customer|guest|patient|user|client|caller|member|agent|passenger|tenant|manager)s?|\w{3,6}days?|mrs?|ms|dr)\b"
+    r"(?:customer|guest|patient|user|client|caller|member|agent|passenger|tenant|manager)s?|\w{2,6}days?|mrs?|ms|dr|"
+    r"instead|now|then|first|next|also|sure|well|ok|okay|great|note|remember|afterwards|about|too)\b"
 )
 _PART = rf"(?!{_NO_NAME}){_WORD}"
 _NAME = rf"\b({_PART}(?: (?:(?:van|von|de[rnl]?|da|di|al|bin) ){{0,2}}{_PART}){{0,3}})"
 _ANY_CASE = rf"\b((?!{_NO_NAME})[^\W\d_]{{2,30}}\b(?: (?!{_NO_NAME})[^\W\d_]{{2,30}}\b)?)"
-_RELATIVE = "wife|husband|partner|son|daughter|child|mother|father|mum|mom|dad|sister|brother|friend|colleague"
+_RELATIVE = "wife|husband|partner|son|daughter|child|boy|girl|mother|father|mum|mom|dad|sister|brother|friend|colleague"
 _RECORD = "order|account|booking|reservation|card|parcel|address|phone|email|room|invoice|ticket|claim|appointment"
 _NAMES = [
     rf"\b(?:Mrs?|Ms|Mx|Miss|Dr|Prof|Herrn?|Frau|Mme|Madame|Monsieur|Sra?|Señora?|Signora?)\.? {_NAME}",
     rf"\b(?i:mrs?|mx)\.? ([^\W\d_]{{2,30}})",
     rf"\b(?i:my name(?: is|['\u2019]s)|ich heiße|mein name ist|je m['\u2019]appelle|me llamo|mi chiamo) {_ANY_CASE}",
-    rf"\b(?i:i['\u2019]?m|i am|this is|name is|name:|named|the name(?: of)?|ich bin|hier ist|je suis|soy) {_NAME}",
+    rf"\b(?i:i['\u2019]?m|i am|this is|name is|name['\u2019]s|name:|named|s?he['\u2019]s called|the name(?: of)?|ich bin|hier ist|je suis|soy) {_NAME}",
     rf"\b(?i:hi|hello|hey|dear|sorry|thanks|thank you|regards|cheers|hallo|hola|bonjour|ciao)[,!]?\s{{1,2}}{_NAME}"
     r"(?= ?(?:[,.!?:;\n\u2013\u2014-]|$|(?:I|we|you|your|for)\b))",
     rf"\b(?i:(?:my|your|his|her|their) (?:{_RELATIVE})|(?:{_RECORD}) (?:is )?under)(?:,| is)? {_NAME}",
     rf"\b(?i:customer|guest|patient|client|passenger|tenant),? {_NAME}(?! [a-z]{{3,20}}s\b)",
     rf"\b(?i:tell|told|remind|inform|give) {_NAME}(?= (?:that|to|about|an?|the|s?he|we|it|his|her)\b)",
-    rf"{_NAME}(?= here\b|['\u2019]s (?:{_RECORD}|{_RELATIVE})\b|,? (?:{_RECORD}) #?\w{{0,4}}-?\d)",
-    rf"(?<![Tt]he ){_NAME} (?:bought|asked|wants|wanted|lives|said|owes|complained)\b",
-    rf"(?:^|(?<=[.!?] ))(?!\w{{1,20}}(?:ly|ever|wise|s),){_NAME}, (?:your?|I)\b",
+    rf"{_NAME}(?= here\b|['\u2019]s (?:{_RECORD}|{_RELATIVE})\b)",
+    rf"\b((?:{_PART} ){{1,2}}{_PART}), (?:(?:{_RECORD}) #?\w{{0,4}}-?\d|\+?\d{{5}})",
+    rf"(?<![Tt]he )(?<![Aa] ){_NAME} (?:bought|asked|wants|wanted|lives|said|owes|complained)\b(?! (?:on|in|at|with|from|by|during|before|after|online)\b)",
+    rf"(?:^|(?<=[.!?] ))(?!\w{{1,20}}(?:ly|ever|wise|s),){_NAME}, (?:your?|I|we)\b",
     rf"(?im)(?:^|[,.!] |\bit['\u2019]?s |\bthis is ){_ANY_CASE} here(?=[,.!]|$)(?<!\w{{2}}(?:ed|ng) here)",
-    rf"(?m)(?:^|(?<=[.!?] ))[\u2013\u2014-] ?{_NAME}\.?$",
+    rf"\b(?i:hi|hello|hey|dear|sorry|thanks),? {_ANY_CASE}(?=,)",
+    rf"(?m)(?<=[.!?] )[\u2013\u2014-] ?{_ANY_CASE}\.?$",
 ]
-_CODE = r"#?((?=[\w-]{0,12}\d)\w[\w-]{1,30}(?: (?:\d{2,6}|[A-Z]{2,3}|\d[A-Z]{2})\b){0,6})"
+_CODE = r"#?((?=[\w-]{0,24}\d)\w[\w-]{1,30}(?: (?:\d{2,6}|[A-Z]{2,3}|\d[A-Z]{2})\b){0,6})"
 _NO_MEASURE = r"(?![\w-]|[.,:]\d| ?%| (?!is|was|has)[a-z]{2,12}s\b| (?:business|working|calendar|or more)\b)"
 _CODES = [
-    rf"\b(?i:(?:{_RECORD}|case|policy|member|membership|customer|tracking|serial|passport|patient)"
-    r"(?: (?:number|no\.?|id|ref))?|ref|reference|id|pin|password|plate|registration|postcode|zip|iban|ssn|seat|flat|"
+    rf"\b(?i:(?:{_RECORD}|case|policy|member|membership|customer|tracking|serial|passport|licen[cs]e|patient)"
+    r"(?: (?:number|no\.?|id|ref))?|ref|reference|id|pin|password|plate|reg|registration|postcode|zip|iban|ssn|seat|flat|"
     rf"apartment|(?:door|gate|access|entry|security|alarm|lockbox|confirmation) code)(?: is| was|:)? "
     rf"(?!\d\d?\b|\d{{1,3}}-[a-z]){_CODE}{_NO_MEASURE}",
     r"(?i)(?:\b(?:ending|ends|last (?:four|4)(?: digits)?)(?: in| with| are|:)? |[*•x]{4} ?)(\d{4})\b",
@@ -55,7 +58,7 @@ _CONTACTS = [
     r"(?<![\w.,+-])(?!(?:1-|0|\()?800)(\+\d[\d ()-]{7,17}\d|\(?0\d[\d )-]{7,12}\d|(?:\(?\d{3}\)?[ .-])?555-\d{4}|"
     r"\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}|\d{3}-\d\d-\d{4}|\d{4}(?:[ -]\d{4}){3})\b",
     rf"\b(\d{{1,5}}[A-Za-z]?,? (?:{_WORD} ){{1,3}}(?i:street|st|road|rd|avenue|ave|lane|ln|drive|close|court|way|"
-    rf"place|terrace|crescent|boulevard|blvd|square|row|gardens)\b(?:, {_PART})?)",
+    rf"place|terrace|crescent|boulevard|blvd|square|row|gardens|mews|grove|hill|walk|parade)\b(?:, {_PART})?)",
     r"\b(\d{1,5} (?:[a-z]{3,20} ){1,2}(?:street|road|avenue|lane))\b(?<!the street)(?<!the road)",
     rf"\b({_CAPITAL}\w{{2,30}}(?:straße|strasse|weg|gasse|straat|gatan) \d{{1,4}}|"
     rf"(?:\d{{1,4}},? )?(?i:rue|calle|avenida) (?:[a-z]{{2,3}} ){{0,2}}{_WORD}(?: \d{{1,4}})?)",
@@ -67,6 +70,8 @@ _PERSONAL_FIELD = re.compile(
     r"^(?:(?:first|last|full|user)_?name|(?:customer|guest|patient|passenger|holder|recipient|tenant)(?:_name)?)$"
 )
 _COMPANY = re.compile(r"(?i)\b(?:our|hotline|helpline|line|desk|team|warehouse)\b(?!.*\b(?:my|your|his|her)\b)[^.]*$")
+_INTRODUCED = re.compile(rf"\b(?:i['\u2019]?m|i am|this is) (?!{_NO_NAME})([^\W\d_]{{2,30}})\b")
+_SUBJECT = re.compile(r"(?m)(?:^|[.,:] |\b(?:so|but) )([^\W\d_]{2,30}) (?:is|was|has|can|should|gets|needs|must)")
 _NAME_PATTERNS, _CODE_PATTERNS, _CONTACT_PATTERNS = ([*map(re.compile, kind)] for kind in (_NAMES, _CODES, _CONTACTS))
 
 
@@ -80,6 +85,8 @@ def personal_details(text: str) -> list[str]:
 def people(text: str) -> list[str]:
     """The names that a text gives as a person's."""
     cued = [found[1] for pattern in _NAME_PATTERNS for found in pattern.finditer(text)]
+    # "i'm ravi" reads like "i'm late", unless "ravi" also acts as a subject.
+    cued += sorted(set(_INTRODUCED.findall(text.lower())) & set(_SUBJECT.findall(text.lower())))
     values = (value for field, value in _personal_fields(text) if not field.endswith(("id", "address", "street")))
     return cued + [value for value in values if re.fullmatch(r"[^\d@_]+", value)]
 
