@@ -190,7 +190,7 @@ def written(*replies, source=SHOP):
 def test_a_good_rule_is_tidied_and_takes_one_call(reply):
     rule, fault, model = written(reply.format(RETURNS))
     assert (rule, fault, len(model.prompts)) == (RETURNS, None, 1)
-    assert model.texts[0].count("</question>") == 1
+    assert model.prompts[0][-1].text.count("</question>") == 1
 
 
 def test_a_faulty_rule_is_asked_for_once_more_with_the_reason():

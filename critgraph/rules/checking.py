@@ -140,8 +140,7 @@ class _Evidence:
     def names(self) -> set[str]:
         """The words that are known to be someone's name or part of their address."""
         names = _tokens(" ".join(people(self.case)))
-        called = {word for clause in self.clauses if clause.vocative for word in _TOKEN.findall(clause.text)}
-        names |= {word.casefold() for word in called & set(_TOKEN.findall(self.customer))}
+        names |= _tokens(" ".join(clause.text for clause in self.clauses if clause.vocative)) & _tokens(self.customer)
         for detail in personal_details(self.case):
             if "@" in detail and "." in (mailbox := detail.split("@")[0]):
                 names |= _tokens(mailbox)
@@ -162,8 +161,10 @@ class _Evidence:
             if is_code:
                 return clause.general and not personal_details(clause.sentence)
             if clause.general or not repeated or re.search(r"(?i)\b(?:we|our)\b", clause.text):
-                return word in _TOKEN.findall(clause.text) or token.isupper() or self._is_thing(word)
-        return False
+                return word in _lower_case(clause.text) or token.isupper() or self._is_thing(word)
+        # A bare "No." takes its subject from the question.
+        asked = re.search(rf"(?i)\byou (?:\w+ ){{1,4}}{word}(?: \w+)?\?", self.customer)
+        return bool(asked and len(self.taught) <= 1 and not is_code and self._is_thing(word))
 
     def _is_thing(self, name: str) -> bool:
         """Whether the source uses a proper noun as it would a place's or a product's."""
@@ -196,8 +197,9 @@ def _private_details(rule: str, evidence: _Evidence) -> Iterator[str]:
     public |= _tokens(
         " ".join([*_STATUS.findall(evidence.case), *map("".join, _KIND.findall(evidence.case)), evidence.tools])
     )
-    ordinary = {token for token in _TOKEN.findall(evidence.case) if token.islower()}
-    named = _proper_nouns(rule) | (_proper_nouns(evidence.case) - ordinary) & set(map(str.casefold, bare))
+    # A name that the rule puts in lower case, or at the start of a sentence, is still one.
+    named = {word for text in (evidence.case, evidence.correction) for word in _proper_nouns(text) - _lower_case(text)}
+    named = named & set(map(str.casefold, bare)) | _proper_nouns(rule)
     for token in _TOKEN.findall(_without_quantities(rule)):
         word = token.casefold()
         marked = any(map(str.isdigit, word)) or (word in named and stem(word) not in _EVERYDAY)
@@ -210,7 +212,7 @@ def _private_details(rule: str, evidence: _Evidence) -> Iterator[str]:
 def _non_answers(rule: str, evidence: _Evidence) -> Iterator[str]:
     if len(rule.split()) < 3 or not content_words(rule) or _NON_ANSWER.search(rule):
         yield "The reply is not a rule that can be understood alone."
-    elif not set(content_words(rule)) & (evidence.taught or evidence.said) and not evidence.required:
+    elif not set(content_words(rule)) & (evidence.taught if len(evidence.taught) > 2 else evidence.said):
         yield "The rule does not say what the correction says. Use the correction's own words."
 
 
@@ -282,6 +284,8 @@ def _opposed(one: Clause, other: Clause) -> bool:
     # "Not without a receipt" is "only with a receipt", and "not refunded" may be "only exchanged".
     if _found(_EXCEPTIONS, no.sentence) - _found(_EXCEPTIONS, yes.sentence):
         return not (_LIMITS.search(yes.sentence) or _EXCEPTIONS.search(yes.sentence))
+    if set(yes.amounts) & set(no.amounts):
+        return True
     return not (_found(_LIMITS, yes.text) - _found(_LIMITS, no.text) and no.words - yes.words - _EVERYDAY)
 
 
@@ -311,6 +315,10 @@ def _proper_nouns(text: str) -> set[str]:
     parts = (part for sentence in sentences(text) for part in re.split(r"[:\"\u201c(]|(?<!\w)'", sentence))
     found = {word for part in parts for word in _TOKEN.findall(part)[1:] if not word.islower()}
     return {word.casefold() for word in found if len(word) > 1 and word.isalpha() and content_words(word)}
+
+
+def _lower_case(text: str) -> set[str]:
+    return set(filter(str.islower, _TOKEN.findall(text)))
 
 
 def _holds(text: str, detail: str) -> bool:

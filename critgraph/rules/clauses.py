@@ -77,7 +77,7 @@ class Clause:
     @property
     def conditional(self) -> bool:
         """Whether it gives a condition or a reason, and does not itself allow or forbid anything."""
-        return bool(_OPENS_CONDITION.match(self.text))
+        return bool(_OPENS_CONDITION.match(self.text)) and not re.search(r"\w{4} we |\b(?:must|will)\b", self.text[7:])
 
     @property
     def denies(self) -> bool:
