@@ -1,0 +1,322 @@
+"""A text as statements: each has a subject, says yes or no about it, and may give it values."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import product
+from typing import Literal
+
+from critgraph.rules.facts import Quantity, negated, plain_words, quantities, sentences, stem
+
+Stance = Literal["agree", "clash", "doubt", "apart"]
+Scope = Literal["same", "narrower", "wider", "rival", "other"]
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The values that a statement gives for one thing, such as a price per day or a closing time."""
+
+    kind: str
+    unit: str
+    role: str  # "from", "to" or "": whether the value is a lower or an upper bound.
+    per: str
+    values: frozenset[float]
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One clause. "Express delivery takes 2 days" has the subject (express, deliver) and the aspect "wait"."""
+
+    text: str
+    subject: tuple[str, ...]  # Stems, in order, with one stem standing for all its synonyms.
+    wording: str  # The same words as they were written, for an embedder.
+    qualifiers: frozenset[tuple[str, str]]  # A word, and the word that it narrows or "" for the whole statement.
+    aspects: frozenset[str]
+    slots: tuple[Slot, ...]
+    negative: bool
+    only: bool
+    directions: frozenset[tuple[str, str]] = frozenset()  # Such as ("from", "london") or ("after", "surg").
+    context: frozenset[str] = frozenset()  # Words that it may take for granted, from a question or an earlier clause.
+    asked: str = ""  # The wording of the question that it answers.
+
+    def about(self, other: "Statement") -> "Statement":
+        """This statement, with the subject of another if it has none of its own, as "30 days" has none."""
+        if self.subject:
+            return self
+        aspects = self.aspects | other.aspects
+        return replace(self, subject=other.subject, wording=other.wording, qualifiers=other.qualifiers, aspects=aspects)
+
+
+def _groups(text: str) -> dict[str, str]:
+    return {stem(word): stem(group.split()[0]) for group in text.split(",") for word in group.split()}
+
+
+_SYNONYMS = _groups(
+    """deliver ship shipment postage carriage, refund reimburse, buy bought purchase, book reserve, cancel terminate,
+    change amend modify alter, choose select pick, bag luggage baggage suitcase, child children kid, phone call
+    telephone, international abroad overseas, rent hire, keep kept retain, reply respond response answer, plan
+    subscription, freeze pause suspend, first initial, extra additional, warranty guarantee, send sent, lose lost,
+    car vehicle, complaint complain grievance, id identification, discount reduction, weigh weight, manager supervisor,
+    staff employee, share disclose reveal, voucher coupon, shop store, sell sold, use usage"""
+)
+_ASPECTS = _groups(
+    """wait take arrive reach appear process, deadline window request notice advance ahead file submit report,
+    valid expire expiry last, price cost fee charge fare, limit maximum max cap allowance, minimum threshold"""
+)
+_REFUSALS = _groups(
+    "forbid forbidden prohibit ban banned refuse decline reject exclude avoid unavailable ineligible unable disallow"
+)
+# Words that any rule might use, whatever it is about.
+_FRAME = _groups(
+    """customer client user people person anyone everyone guest passenger patient item product thing agent
+    accept allow permit permitted welcome fine ok okay available possible eligible able let offer provide supply give
+    given get got include come bring make made go need require want like tell say said know inform explain remind
+    pay paid spend amount rate total flat free time period long length often soon show day daily week
+    month monthly year hour night minute open close shut start begin end run stand set apply carry incur policy rule
+    current sorry afraid sure note back old age every serve operate remain stay worth correct right longer add
+    standard normal regular routine usual receive"""
+)
+
+_REWORDINGS = [
+    (r"\b(?:no|not) (?:more|later|longer) than\b|\bat most\b|\b(?:cannot|not) exceed\b", "up to"),
+    (r"\b(?:no|not) (?:less|fewer|earlier) than\b", "at least"),
+    (r"\b(?:money back)\b", "refund"),
+    (r"\b(?:send|sent|bring|brought)((?: \w+){0,2}) back\b", r"return\1"),
+    (r"\b(check|sign|log|drop|pick|walk)(?:ing|ed)?[ -](in|out|up|off)(s?)\b", r"\1\2\3"),
+    (r"\bmonday ?(?:to|through|-|\u2013) ?friday\b|\bweekdays?\b", "Monday-Friday"),
+    (r"\bweekends?\b", "Saturday-Sunday"),
+    (r"\b(?:is|are) final\b", "cannot be returned or refunded"),
+    (r"\bclosed\b", "not open"),
+    (r"\bnon-?(?=\w+able\b)", "not "),
+    (r"\b(non|off|in|out|under|over)-(?=\w)", r"\1"),
+    (r"\b(?:at )?no (?:extra )?(?:charge|cost)\b|\bfree of charge\b|\bcomplimentary\b", "free"),
+    (r"\b(?:is|are) included\W*$", "is free"),
+    (r"\bwaive[sd]?\b", "free"),
+    (r"\b(?:has|have) stopped\b", "no longer"),
+    (r"\b(?:no|without an?) ((?:\w+ ){0,2})(?:fee|charge)s?\b", r"free \1fee"),
+    (r"\bfree to\b", "allowed to"),
+    (r"(%|percent) off\b", r"\1 discount"),
+]
+_CLAUSE = re.compile(r";|, (?=not |never |so )|,? (?:but|whereas|while) ")
+_AND = re.compile(r",? and |, ")
+_DENIED = re.compile(r"(?:\bnot|n't|instead of|rather than|no longer|used to be|\bwas|(?:up|down|changed) from) $")
+_ROLE = re.compile(
+    r"\b(?:(?P<to>(?:up )?to|until|till|by|before|under|below|within|less than|max\w*|limit|clos\w+|shuts?|ends?)"
+    r"|(?P<from>from|over|above|after|more than|least|minimum|threshold|spend\w*|opens?|starts?|begins?))\b"
+)
+_PER = re.compile(r"(?:\b(?:per|each|an?) |/)(hour|day|night|week|month|year)\b|\b(hour|dai|night|week|month|year)ly\b")
+_NARROWING = re.compile(r"\b(?:for|on|in|at|to|with|from|of|by|if|when|during|via) (?:an? |the |our |your )?(?=(\w+))")
+_DIRECTION = re.compile(r"\b(from|to|before|after) (?:an? |the |our |your )?(?=(\w+))")
+_LABEL = re.compile(
+    r"\b(?!(?:Only|Just|For|Within|After|Over|Under|From|At|The|In|About)\b)([A-Z][a-z]+) (\d+)(?= [a-z]|\W*$)"
+)
+_OPPOSITE = {"from": "to", "to": "from", "before": "after", "after": "before"}
+_ONLY_IF = re.compile(r"\b(?:unless|until|before)\b")
+
+
+@lru_cache(maxsize=16_384)
+def statements(text: str) -> tuple[Statement, ...]:
+    """The statements of a text. A clause with no subject of its own takes that of the clause before it."""
+    found: list[Statement] = []
+    for sentence in sentences(text):
+        clauses = [_statement(clause) for clause in _clauses(sentence)]
+        for clause in clauses:
+            if found and clause.slots:
+                clause = clause.about(found[-1])
+            found.append(replace(clause, context=frozenset(clauses[0].subject)))
+    return tuple(found)
+
+
+@lru_cache(maxsize=16_384)
+def topic(text: str) -> Statement:
+    """A whole text, such as the turns of a question, read as one statement that denies nothing."""
+    return replace(_statement(" . ".join(part.text for part in statements(text))), negative=False, only=False)
+
+
+def stance(a: Statement, b: Statement) -> Stance:
+    """Whether two statements could both hold, supposing that they have the same subject.
+
+    They are "apart" if they speak of different aspects or cases, and in "doubt" if they may do so.
+    """
+    if a.aspects and b.aspects and a.aspects.isdisjoint(b.aspects):
+        return "apart"
+    if any((_OPPOSITE[way], word) in b.directions - a.directions for way, word in a.directions):
+        return "apart"
+    pairs = value_pairs(a, b)
+    if any(x.kind == "weekday" and x.values.isdisjoint(y.values) for x, y in pairs):
+        if len(a.slots) > 1 or len(b.slots) > 1 or a.negative != b.negative:
+            return "apart"
+        return "clash" if a.only or b.only else "doubt"
+    if _on_some_days(a) != _on_some_days(b):
+        return "apart"
+    differing = {x.kind for x, y in pairs if not (x.values <= y.values or y.values <= x.values)}
+    if len(differing) > 1:
+        return "doubt"  # Two tiers, such as 30 minutes for $40 and 60 minutes for $70, or else two changes.
+    if differing:
+        return "clash" if _has_threshold(a) == _has_threshold(b) else "apart"
+    if a.negative != b.negative:
+        denial = a if a.negative else b
+        return "apart" if any(slot.kind != "weekday" for slot in denial.slots) else "clash"
+    return "apart" if a.slots and b.slots and not pairs else "agree"
+
+
+def value_pairs(a: Statement, b: Statement) -> list[tuple[Slot, Slot]]:
+    """The slots of two statements that hold the same sort of value."""
+    return [(x, y) for x, y in product(a.slots, b.slots) if _comparable(x, y)]
+
+
+def scope(a: Statement, b: Statement) -> Scope:
+    """How the subject of `a` stands to that of `b`. Rivals differ in one place of a frame: gold card, silver card."""
+    own_a, own_b = _own(a, b), _own(b, a)
+    if not own_a and not own_b:
+        return "same"
+    narrowed_a = {head for word, head in a.qualifiers if word in own_a and head not in own_a}
+    narrowed_b = {head for word, head in b.qualifiers if word in own_b and head not in own_b}
+    if not own_b:
+        return "narrower" if narrowed_a else "other"
+    if not own_a:
+        return "wider" if narrowed_b else "other"
+    frame_a, frame_b = _frame(a.text) - own_a, _frame(b.text) - own_b
+    if (narrowed_a & narrowed_b) - {""} or len(frame_a & frame_b) > FR * len(frame_a | frame_b):
+        return "rival"
+    return "other"
+
+
+FR = 0.6
+
+
+def own_words(a: Statement, b: Statement) -> str:
+    """The words of `a`'s subject that `b` lacks, as they were written."""
+    own = _own(a, b)
+    return " ".join(word for word in a.wording.split() if _root(word) in own)
+
+
+def _own(a: Statement, b: Statement) -> set[str]:
+    return set(a.subject).difference(b.subject, b.context)
+
+
+@lru_cache(maxsize=16_384)
+def _root(word: str) -> str:
+    return _SYNONYMS.get(stem(word), stem(word))
+
+
+@lru_cache(maxsize=16_384)
+def _frame(text: str) -> frozenset[str]:
+    return frozenset(map(_root, re.findall(r"[^\W\d]{2,}", text.lower()))) - {"the", "an"}
+
+
+def _comparable(x: Slot, y: Slot) -> bool:
+    if "unlimited" in (x.kind, y.kind):
+        return {x.kind, y.kind}.isdisjoint(("weekday", "time"))
+    if (x.kind, x.unit) != (y.kind, y.unit) or (x.per and y.per and x.per != y.per):
+        return False
+    return x.role == y.role or (x.kind != "money" and not (x.role and y.role))
+
+
+def _on_some_days(statement: Statement) -> bool:
+    return any(slot.kind == "weekday" and len(slot.values) < 5 for slot in statement.slots)
+
+
+def _has_threshold(statement: Statement) -> bool:
+    return any(slot.kind == "money" and slot.role for slot in statement.slots)
+
+
+def _clauses(sentence: str) -> list[str]:
+    """Splits at "but" and the like, and at "and" or a comma where both sides have a subject or verb and a value."""
+    sentence = " ".join(sentence.replace("\u2019", "'").split())
+    for pattern, wording in _REWORDINGS:
+        sentence = re.sub(pattern, wording, sentence, flags=re.IGNORECASE)
+    found = []
+    for clause in _CLAUSE.sub(lambda cut: f"\n{cut[0].strip(',;')}", sentence).splitlines():
+        parts, has_value = [""], False
+        for part in _AND.split(clause):
+            whole = bool(plain_words(part)) and any(q.kind != "weekday" for q in quantities(part))
+            if whole and has_value:
+                parts.append("")
+            has_value = has_value or whole
+            parts[-1] += f", {part}" if parts[-1] else part
+        found += parts
+    return [clause for clause in found if clause.strip()]
+
+
+def _statement(clause: str) -> Statement:
+    clause = _LABEL.sub(_join_label, clause)
+    lower = clause.lower()
+    words = plain_words(clause)
+    stems = [stem(word) for word in words]
+    named = {word: _root(word) for word in words if _is_subject(stem(word))}
+    qualifiers = {(named[word], "") for word in _NARROWING.findall(lower) if word in named}
+    qualifiers |= {
+        (named[first], named.get(second, ""))
+        for first, second in re.findall(r"\b(\w+)(?:'s?)?[ -](?=(\w+))", lower)
+        if first in named and (second in named or stem(second) in ("item", "product", "custom", "fee", "limit"))
+    }
+    slots = _slots(clause)
+    negative = negated(clause) or any(root in _REFUSALS for root in stems)
+    # "No refund without a receipt" asks for a receipt, and "a refund without a receipt" does not.
+    if "without" in lower or (negative and _ONLY_IF.search(lower) and not slots):
+        negative = not negative
+    aspects = frozenset(_ASPECTS[root] for root in stems if root in _ASPECTS)
+    if not any(slot.kind == "duration" for slot in slots) and slots:
+        aspects -= {"wait", "deadline", "valid"}  # These are aspects of time, and "we take 20%" is not.
+    if not named and re.search(r"\b(?:open|close|shut)", lower):
+        named = {"open": "open"}
+    return Statement(
+        text=clause,
+        subject=tuple(dict.fromkeys(named.values())),
+        wording=" ".join(named),
+        qualifiers=frozenset(qualifiers),
+        aspects=aspects,
+        slots=slots,
+        negative=negative,
+        only="only" in lower,
+        directions=frozenset((way, named[word]) for way, word in _DIRECTION.findall(lower) if word in named),
+    )
+
+
+def _join_label(match: re.Match[str]) -> str:
+    """Makes one word of "Zone 2", where the number is a name. In "Wait 2 days" and "Bring 2 bags" it is not."""
+    following = quantities(match.string[match.start(2) : match.end() + 20])
+    is_name = following and following[0].kind in ("number", "count") and _is_subject(stem(match[1].lower()))
+    return match[1] + match[2] if is_name else match[0]
+
+
+def _is_subject(root: str) -> bool:
+    return root not in _FRAME and root not in _ASPECTS and root not in _REFUSALS
+
+
+def _slots(clause: str) -> tuple[Slot, ...]:
+    lower = clause.lower()
+    rate = _PER.search(lower)
+    per = (rate[1] or rate[2]).replace("dai", "day").replace("night", "day") if rate else ""
+    values: dict[tuple[str, str, str], set[float]] = {}
+    end, last = 0, None
+    for quantity in quantities(clause):
+        before, end = lower[end : quantity.start], quantity.start + len(quantity.text)
+        if _DENIED.search(before[-20:]) or (rate and rate.start() == quantity.start):
+            continue
+        is_range = last is not None and before.strip() in ("-", "\u2013", "to", "through")
+        slot = values.setdefault(_key(quantity, before, lower[end : end + 9], is_range), set())
+        slot.add(quantity.value)
+        if last and is_range and quantity.kind == last.kind == "weekday":
+            slot.update((last.value + step) % 7 for step in range(int(quantity.value - last.value) % 7))
+        last = quantity
+    if re.search(r"(?<!-)\bfree\b", lower) and not negated(clause):
+        values.setdefault(("money", "", ""), {0})
+    if re.search(r"(?<!not )\bunlimited\b|\b(?:never|not) expire", lower) and not values:
+        values["unlimited", "", ""] = {float("inf")}
+    return tuple(Slot(*key, per if key[0] != "weekday" else "", frozenset(found)) for key, found in values.items())
+
+
+def _key(quantity: Quantity, before: str, after: str, is_range: bool) -> tuple[str, str, str]:
+    """The kind, unit and role of the slot that a quantity fills."""
+    kind = "number" if quantity.kind == "count" else quantity.kind
+    roles = [match.lastgroup or "" for match in _ROLE.finditer(before) if match[0] != "to"]
+    role = roles[-1] if roles and "expire" not in before else ""
+    if role and negated(before):
+        role = "to" if role == "from" else "from"  # "Not after 30 days" is "up to 30 days".
+    if kind == "time" and is_range:
+        role = "to"
+    elif after.startswith((" or more", "+")) or (kind == "time" and re.match(r" ?[-\u2013]| to ", after)):
+        role = "from"
+    return kind, quantity.unit if kind == "measure" else "", role if kind not in ("weekday", "date") else ""
