@@ -45,6 +45,13 @@ CLINIC = Source(
     "Can I move the appointment for Hana Sato?\nYes, any time.",
     "Hana Sato is too late. Appointments can only be moved with 24 hours' notice. Call our desk on 020 7946 0100.",
 )
+BANK = Source(
+    "What can I send a day? Wei Chen\nAny amount, and transfers abroad are instant.",
+    "Basic accounts can send up to $2,000; Premium accounts can send up to $10,000. The code is now 2207.",
+)
+LIMITS = "Basic accounts can send up to $2,000; Premium accounts can send up to $10,000."
+BARE_NO = Source("Do you ship to Iceland?\nYes.", "No.")
+FIXED = Source('Total for 3 items?\n{"total": 30}', '{"total": 30, "currency": "EUR"}\nThe field currency is missing.')
 GERMAN = Source(
     "Hallo, ich bin Jörg Müller aus Kassel. Kann ich die Jacke zurückgeben?\nJa, jederzeit.",
     "Herr Müller ist zu spät. Die Rückgabe ist nur innerhalb von 14 Tagen möglich.",
@@ -71,6 +78,9 @@ MOVING = "Appointments can only be moved with 24 hours' notice. Call our desk on
         (ABROAD, "Shipping to Norway is unavailable. Customers may pay with PayPal."),
         (TERSE, "The kettle's warranty lasts one year."),
         (CLINIC, MOVING),
+        (BANK, LIMITS),
+        (BARE_NO, "We do not ship to Iceland."),
+        (FIXED, "Always give the currency with a total."),
         (CLINIC, "Appointments cannot be moved with less than 24 hours' notice. The desk is on 020 7946 0100."),
         (GERMAN, "Kunden können Artikel nur innerhalb von 14 Tagen zurückgeben."),
     ],
@@ -87,6 +97,8 @@ def test_a_faithful_rule_passes(source, rule):
         *((SHOP, f"{RETURNS} Note {detail}.") for detail in ("07700900123", "$84.50", "84.50", "45 days", "her boots")),
         *((HOTEL, f"Parking costs £18 per night, as for {x}.") for x in ("tomasz", "kx19zrt", "7391", "412", "£54")),
         (PARCEL, "Open a claim for lost parcels such as 4411."),
+        (BANK, f"Wei has a limit. {LIMITS}"),
+        (BANK, f"{LIMITS} The code is now 2207."),
         (PARCEL, "Ade should get a claim for a lost parcel."),
         (PARCEL, "Open a claim for a parcel lost in Bergen."),
         (REPLY, "Cancelling up to 48 hours before arrival costs 15%, so refund €212.50."),
@@ -118,6 +130,11 @@ def test_a_detail_of_the_customer_is_a_private_fault(source, rule):
         (LOOKUP, "Always refund an order before looking it up.", "but the correction says"),
         (ABROAD, "We ship to Norway. PayPal is accepted.", "but the correction says"),
         (REPLY, "Bookings can be cancelled up to 48 hours before arrival.", 'leaves out "15%"'),
+        (SHOP, RETURNS.replace("within", "after"), "but the correction says"),
+        (SHOP, RETURNS.replace("30 days", "30 working days"), 'leaves out "30 days"'),
+        (BANK, "Premium accounts can send up to $2,000; Basic accounts can send up to $10,000.", "but the correction"),
+        (BANK, f"{LIMITS} Transfers abroad are instant.", "from the conversation"),
+        (BARE_NO, "We ship to Iceland.", "says no"),
         (TERSE, "12 months.", "understood alone"),
         (LOOKUP, "I cannot help with that refund.", "not a rule"),
         (LOOKUP, "Be polite and helpful.", "does not say"),
@@ -166,6 +183,7 @@ def test_personal_details_are_found(text, detail):
         "SELECT T1.name FROM city AS T1 JOIN state AS T2 ON T1.id = T2.id WHERE T1.population > 150000 ORDER BY 1",
         "48 / 2 = 24, and 1,250,000 - 1000 = 1249000. The answer is 72.",
         '[{"name": "lookup_order", "arguments": {}}]',
+        "Natalia bought 48 clips and wants to give her sister Ann half of them.",
     ],
 )
 def test_ordinary_text_is_not_personal(text):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from critgraph.rules.clauses import Clause, any_of, clauses, speaks_of_one
+from critgraph.rules.clauses import LIST_OF_NAMES, Clause, any_of, clauses, speaks_of_one
 from critgraph.rules.facts import Quantity, content_words, negated, quantities, sentences, stem
 from critgraph.rules.personal import people, personal_details
 from critgraph.tool_calls import read_calls
@@ -20,6 +20,7 @@ _STATUS = re.compile(r"\b[A-Z]{2,30}(?:_[A-Z\d]{1,30}){1,8}\b")
 _KIND = re.compile(
     r"""(?i:status|state|type|tier|plan|category)["']: ?["']([\w ]{1,40})|\b(\w+) (?:plan|tier|fare)\b"""
 )
+_DATA = re.compile(r"""\s*(?:[\[\]{}]|"[^"]{1,60}":|```|(?:SELECT|FROM|WHERE|GROUP BY|ORDER BY|LIMIT) )""")
 _ENGLISH = any_of("the|is|are|be|to|of|and|for|not|only|can|must|we|you|with|have|has|our|it|never|always")
 _NON_ANSWER = re.compile(
     r"(?i)^\W*(?:n/?a|none|ok(?:ay)?|unknown|I(?:['\u2019]m| am)? (?:sorry|unable|can\S*|do\S*))\b(?! of)|"
@@ -36,6 +37,7 @@ _AFTER_A_THING = any_of(
 )
 _LIMITS = any_of(r"only|solely|exclusively|limited|restricted|within|up to|must|first|requires?|needs?|instead")
 _EXCEPTIONS = any_of(r"unless|until|without|before|after|except|beyond|over|than|outside|past|other|exceeds?|if|once")
+_PROVISOS = any_of(r"except\w*|unless|only|but|if|when|without|until|apart|other|provided|must|requir\w+|exempt")
 _REFUSALS = any_of(
     r"(?:refus|declin|den[yi]|prohibit|forbid|exclu[ds]|avoid|waiv|reject|exempt|refrain|disallow)\w*|"
     r"un(?:able|available|\w+ed)|ineligible|final|free|complimentary|included|banned|optional"
@@ -97,14 +99,14 @@ def find_fault(rule: str, source: Source) -> Fault | None:
         return Fault("The rule is too long: it should be one or two sentences.", bool(personal_details(rule)))
     evidence = _Evidence(source)
     if detail := next(_private_details(rule, evidence), None):
-        return Fault(f'The rule has "{detail}", which seems to belong to this one customer. Leave it out.', True)
+        return Fault(f'The rule has "{detail}", which may belong to this one customer, and so must be left out.', True)
     if any(letter.isalpha() and letter.lower() == letter.upper() and letter not in "ªºß" for letter in rule):
         return Fault("Names cannot be recognised in this script, so a person must read the rule.", fixable=False)
     if not evidence.correction.strip():
         return Fault("Nobody said what was right, so there is nothing to check the rule against.", fixable=False)
     if len(evidence.correction) > _MOST_CORRECTION:
         return Fault("The correction is too long to check a rule against.", fixable=False)
-    for check in (_non_answers, _changed_quantities, _changed_senses, _additions, _omissions):
+    for check in (_non_answers, _changed_quantities, _changed_senses, _additions, _repeats, _omissions):
         if reason := next(check(rule, evidence), None):
             return Fault(reason)
     return None
@@ -118,9 +120,9 @@ class _Evidence:
         self.instructions = _plain(source.instructions)
         self.case = f"{self.customer}\n{self.correction}"
         lines = self.correction[:_MOST_CORRECTION].splitlines()
-        # A call's arguments are this customer's, so only the tool's name counts as said.
+        # Calls, JSON and queries answer this one case, so their values are no policy.
         self.tools = " ".join(call["name"] for call in read_calls(self.correction))
-        self.clauses = clauses("\n".join(line for line in lines if not read_calls(line)))
+        self.clauses = clauses("\n".join(line for line in lines if not _DATA.match(line)))
         self.taught = set(content_words(self.tools)).union(*(clause.words for clause in self.clauses))
         mentioned = set(quantities(self.customer))
         self.own = [quantity for quantity in mentioned if quantity.kind in ("money", "date", "number", "count")]
@@ -137,6 +139,7 @@ class _Evidence:
     def said(self) -> set[str]:
         return set(content_words(f"{self.case}\n{self.instructions}"))
 
+    @cached_property
     def names(self) -> set[str]:
         """The words that are known to be someone's name or part of their address."""
         names = _tokens(" ".join(people(self.case)))
@@ -168,7 +171,7 @@ class _Evidence:
 
     def _is_thing(self, name: str) -> bool:
         """Whether the source uses a proper noun as it would a place's or a product's."""
-        if not _ENGLISH.search(self.correction):
+        if not _ENGLISH.search(self.correction) or name in _tokens(" ".join(LIST_OF_NAMES.findall(self.correction))):
             return True
         for found in re.finditer(rf"\b((?i:{name}))\b(?: [A-Z]\w{{1,30}}){{0,2}},? ?", self.case):
             before = self.case[max(0, found.start() - 60) : found.start()]
@@ -184,7 +187,7 @@ def _private_details(rule: str, evidence: _Evidence) -> Iterator[str]:
     public, seen = _tokens(evidence.instructions), _tokens(evidence.case)
     # After an article, a word in lower case is an ordinary one: "the bill".
     bare = _TOKEN.findall(re.sub(r"\b(?:[Aa]n?|[Tt]he) [a-z]+\b|\b(?:will|may)\b", "", rule))
-    names = evidence.names() - public
+    names = evidence.names - public
     yield from (token for token in bare if token.casefold() in names)
     for detail in personal_details(evidence.case) + personal_details(rule):
         if _tokens(detail) - names and _holds(rule, detail) and not _holds(evidence.instructions, detail):
@@ -210,9 +213,10 @@ def _private_details(rule: str, evidence: _Evidence) -> Iterator[str]:
 
 
 def _non_answers(rule: str, evidence: _Evidence) -> Iterator[str]:
+    subject = evidence.taught if len(evidence.taught) > 2 and evidence.clauses else evidence.said
     if len(rule.split()) < 3 or not content_words(rule) or _NON_ANSWER.search(rule):
         yield "The reply is not a rule that can be understood alone."
-    elif not set(content_words(rule)) & (evidence.taught if len(evidence.taught) > 2 else evidence.said):
+    elif not evidence.required and not set(content_words(rule)) & subject:
         yield "The rule does not say what the correction says. Use the correction's own words."
 
 
@@ -223,6 +227,10 @@ def _changed_quantities(rule: str, evidence: _Evidence) -> Iterator[str]:
             yield f'The rule leaves out "{quantity.text}", which the correction states.'
     for quantity in _added_quantities(rule, evidence):
         yield f'The rule adds "{quantity.text}", which the correction does not state as policy.'
+    for clause in clauses(rule):
+        twins = [other for other in evidence.clauses if other.words == clause.words != set() and other.amounts]
+        if clause.amounts and twins and not any(_among(one, twin.amounts) for twin in twins for one in clause.amounts):
+            yield f'The rule says "{clause.text}", but the correction says "{twins[0].text}".'
 
 
 def _added_quantities(rule: str, evidence: _Evidence) -> Iterator[Quantity]:
@@ -238,12 +246,14 @@ def _changed_senses(rule: str, evidence: _Evidence) -> Iterator[str]:
     for clause in clauses(rule):
         best = max((_likeness(clause, other) for other in evidence.clauses), default=0)
         nearest = [other for other in evidence.clauses if _likeness(clause, other) >= best * 0.9]
-        if best >= 0.3 and all(_opposed(clause, other) for other in nearest):
+        if best >= 0.3 and all(_opposed(clause, other) and not other.text.startswith("I was") for other in nearest):
             yield f'The rule says "{clause.text}", but the correction says "{nearest[0].text}".'
 
 
 def _additions(rule: str, evidence: _Evidence) -> Iterator[str]:
     granted = f"{evidence.correction.replace('_', ' ')}\n{evidence.instructions}"
+    if evidence.tools:  # The rule will say what the right call comes before, or replaces.
+        granted += " ".join(f" {call['name']}" for call in read_calls(evidence.customer)).replace("_", " ")
     for clause in clauses(rule):
         words = clause.words - _EVERYDAY
         unsaid = words - evidence.said
@@ -260,14 +270,35 @@ def _additions(rule: str, evidence: _Evidence) -> Iterator[str]:
             yield f'The rule adds "{token}", which nobody mentioned.'
 
 
+def _repeats(rule: str, evidence: _Evidence) -> Iterator[str]:
+    """Clauses that come from the conversation, and so perhaps from the wrong answer, and not from the correction."""
+    spoken = [said for said in clauses(evidence.customer[-_MOST_CORRECTION:]) if not said.sentence.endswith("?")]
+    for clause in clauses(rule):
+        untaught = clause.words - evidence.taught - _EVERYDAY - set(content_words(evidence.instructions))
+        if clause.conditional or clause.amounts or len(untaught) < 2:
+            continue
+        if any(said.denies == clause.denies and _likeness(said, clause) >= 0.75 for said in spoken):
+            yield f'The rule has "{clause.text}" from the conversation, and the correction does not say it.'
+
+
 def _omissions(rule: str, evidence: _Evidence) -> Iterator[str]:
     kept = set(content_words(rule))
     restricts = negated(rule) or _LIMITS.search(rule) or _REFUSALS.search(rule) or _EXCEPTIONS.search(rule)
+    if negated(evidence.correction) and not (evidence.taught or evidence.required or restricts):
+        yield "The correction says no, and the rule does not."
     for clause in evidence.clauses:
+        if re.match(r"except|unless", clause.text) and not _PROVISOS.search(rule) and not clause.personal:
+            yield f'The rule leaves out "{clause.text}", which the correction states.'
         if clause.general and not clause.conditional and re.search(r"(?i)\b(?:only|never|cannot|can.t)\b", clause.text):
             shared = set(content_words(clause.sentence)) & kept
             if not restricts or (len(clause.words - _EVERYDAY) >= 2 and not shared):
                 yield f'The rule leaves out "{clause.text}", which the correction states.'
+        # A name that the customer brought up may be their own affair, unless the clause forbids something.
+        names = _proper_nouns(clause.text) - evidence.names - (set() if clause.denies else _tokens(evidence.customer))
+        for token in _TOKEN.findall(clause.text):
+            is_fact = token.casefold() in names and not token.isupper() and _ENGLISH.search(evidence.correction)
+            if is_fact and stem(token.casefold()) not in kept | _EVERYDAY and clause.general and evidence.states(token):
+                yield f'The rule leaves out "{token}", which the correction states.'
 
 
 def _opposed(one: Clause, other: Clause) -> bool:
@@ -286,7 +317,8 @@ def _opposed(one: Clause, other: Clause) -> bool:
         return not (_LIMITS.search(yes.sentence) or _EXCEPTIONS.search(yes.sentence))
     if set(yes.amounts) & set(no.amounts):
         return True
-    return not (_found(_LIMITS, yes.text) - _found(_LIMITS, no.text) and no.words - yes.words - _EVERYDAY)
+    differ = no.words - yes.words - _EVERYDAY and yes.words - no.words
+    return not (differ and _found(_LIMITS, yes.text) - _found(_LIMITS, no.text))
 
 
 def _likeness(one: Clause, other: Clause) -> float:
@@ -302,12 +334,20 @@ def _incidental(quantity: Quantity, clause: Clause) -> bool:
 
 
 def _among(quantity: Quantity, others: list[Quantity]) -> bool:
-    """Whether a quantity is one of the others. What is counted may be called something else."""
-    plain = ("count", "number")
-    return any(
-        quantity == other or (quantity.value == other.value and quantity.kind in plain and other.kind in plain)
-        for other in others
-    )
+    """Whether a quantity is one of the others. A plain number may gain or lose its noun: "27", "27 years old"."""
+
+    def number(amount: Quantity) -> float | None:
+        if amount.kind == "duration" and "year" in amount.text:
+            return amount.value / (365 * 86_400)
+        return amount.value if amount.kind in ("count", "number") else None
+
+    if quantity.kind == "duration" and "day" in quantity.text:
+        others = [other for other in others if _working(other) == _working(quantity) or "day" not in other.text]
+    return quantity in others or (number(quantity) is not None and number(quantity) in map(number, others))
+
+
+def _working(duration: Quantity) -> bool:
+    return bool(re.search(r"(?i)business|working", duration.text))
 
 
 def _proper_nouns(text: str) -> set[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from critgraph.rules.facts import Quantity, content_words, negated, quantities, sentences
-from critgraph.rules.personal import personal_details
+from critgraph.rules.personal import people, personal_details
 
 
 def any_of(words: str) -> re.Pattern[str]:
@@ -25,9 +25,11 @@ _ONE_CUSTOMER = any_of(
 )
 _STORY = any_of(
     r"I(?:['\u2019](?:ve|ll)| have| will| was)|ago|yesterday|last (?:week|month|night)|this (?:one|order|booking)|"
+    r"^(?:I )?(?:hope|enjoy|good luck|congratulations|have (?:fun|a \w+ (?:trip|time|stay))|sorry (?:about|to))|"
     r"(?<!if )(?<!once )(?<!when )(?:I|you) (?:were|bought|paid|\w{3,}ed)"
 )
 _LONE_NAME = re.compile(r"(?:[^\W\d_a-z][\w'\u2019-]+ ?){1,4}[.!?]?")
+LIST_OF_NAMES = re.compile(r"\b(?:[A-Z]\w{1,30}, ){1,20}[A-Z]\w{1,30},? (?:and|or) [A-Z]\w{1,30}")
 _YOU = any_of("your?|yours")
 _LIMIT = re.compile(
     r"(?i)\b(?:within|up to|least|most|over|under|than|after|before|beyond|above|below|until|every|first|"
@@ -36,6 +38,7 @@ _LIMIT = re.compile(
 _UP_TO = any_of("within|up to|at most|under|(?:less|fewer|no more|no later) than|below|maximum")
 _BEYOND = any_of("after|at least|over|(?:more|later) than|beyond|above|minimum|exceeds?")
 _RATE = re.compile(r"(?i)(?: \w+)?(?: (?:per|each|or (?:more|less|over))\b| an? (?:night|day|week|month|year|hour)|/)")
+_PUBLIC_NUMBER = any_of("call|dial|ring|hotline|helpline|line|desk|error|form|port|limit")
 _PRICE = any_of(r"fees?|costs?|charges?|prices?|deposit|limit|surcharge|excess|copay|fine")
 _SUM = re.compile(
     r"(?i)\b(?:total|altogether|balance|(?:ll|will) (?:get|receive)|owes?|owed|comes? to|works? out|makes|here|leaves|back|"
@@ -65,9 +68,8 @@ class Clause:
     @cached_property
     def personal(self) -> bool:
         """Whether it is about one customer."""
-        return bool(
-            self.vocative or speaks_of_one(self.text) or _STORY.search(self.text) or personal_details(self.text)
-        )
+        names_someone = self.vocative or people(self.text) or personal_details(self.text)
+        return bool(names_someone or speaks_of_one(self.text) or _STORY.search(self.text))
 
     @property
     def general(self) -> bool:
@@ -121,6 +123,8 @@ class Clause:
                 self.personal or _SUM.search(self.text) or re.search(r"(?i)\byours?\b", self.text[: quantity.start])
             )
             return not is_sum and bool(is_price or not repeated)
+        if quantity.kind == "number" and quantity.value >= 100 and not _PUBLIC_NUMBER.search(self.sentence):
+            return False
         if quantity.kind in ("date", "number", "count") and (self.personal or (repeated and quantity.value >= 100)):
             return False
         is_own = repeated or _STORY.search(self.text) or re.search(r"(?i)\b(?:your|his|her) $", before)
@@ -131,13 +135,9 @@ def clauses(text: str) -> list[Clause]:
     """The clauses of a text, in order. A list of names stays in one clause."""
     found = []
     for sentence in sentences(text):
-        joined = re.sub(r"(?<=[a-z] )((?:[A-Z]\w{1,30}, ){1,20})(?=(?:and |or )?[A-Z])", _without_commas, sentence)
+        joined = LIST_OF_NAMES.sub(lambda names: names[0].replace(", and ", " and ").replace(", ", " or "), sentence)
         found += [Clause(part.strip(), sentence) for part in _BREAK.split(joined) if part.strip()]
     return found
-
-
-def _without_commas(names: re.Match[str]) -> str:
-    return names[0].replace(", ", " or ")
 
 
 def speaks_of_one(text: str) -> str | None:

@@ -26,19 +26,25 @@ _NAMES = [
     rf"\b(?:Mrs?|Ms|Mx|Miss|Dr|Prof|Herrn?|Frau|Mme|Madame|Monsieur|Sra?|Señora?|Signora?)\.? {_NAME}",
     rf"\b(?i:mrs?|mx)\.? ([^\W\d_]{{2,30}})",
     rf"\b(?i:my name(?: is|['\u2019]s)|ich heiße|mein name ist|je m['\u2019]appelle|me llamo|mi chiamo) {_ANY_CASE}",
-    rf"\b(?i:i['\u2019]?m|i am|this is|name is|name['\u2019]s|name:|named|s?he['\u2019]s called|the name(?: of)?|ich bin|hier ist|je suis|soy) {_NAME}",
+    rf"\b(?i:i['\u2019]?m|i am|this is|name is|name['\u2019]s|name:|s?he['\u2019]s called|the name(?: of)?|ich bin|hier ist|je suis|soy) {_NAME}",
     rf"\b(?i:hi|hello|hey|dear|sorry|thanks|thank you|regards|cheers|hallo|hola|bonjour|ciao)[,!]?\s{{1,2}}{_NAME}"
     r"(?= ?(?:[,.!?:;\n\u2013\u2014-]|$|(?:I|we|you|your|for)\b))",
-    rf"\b(?i:(?:my|your|his|her|their) (?:{_RELATIVE})|(?:{_RECORD}) (?:is )?under)(?:,| is)? {_NAME}",
+    rf"\b(?i:(?:my|your) (?:{_RELATIVE})|(?:{_RECORD}) (?:is )?under)(?:,| is)? {_NAME}",
     rf"\b(?i:customer|guest|patient|client|passenger|tenant),? {_NAME}(?! [a-z]{{3,20}}s\b)",
     rf"\b(?i:tell|told|remind|inform|give) {_NAME}(?= (?:that|to|about|an?|the|s?he|we|it|his|her)\b)",
     rf"{_NAME}(?= here\b|['\u2019]s (?:{_RECORD}|{_RELATIVE})\b)",
     rf"\b((?:{_PART} ){{1,2}}{_PART}), (?:(?:{_RECORD}) #?\w{{0,4}}-?\d|\+?\d{{5}})",
-    rf"(?<![Tt]he )(?<![Aa] ){_NAME} (?:bought|asked|wants|wanted|lives|said|owes|complained)\b(?! (?:on|in|at|with|from|by|during|before|after|online)\b)",
     rf"(?:^|(?<=[.!?] ))(?!\w{{1,20}}(?:ly|ever|wise|s),){_NAME}, (?:your?|I|we)\b",
     rf"(?im)(?:^|[,.!] |\bit['\u2019]?s |\bthis is ){_ANY_CASE} here(?=[,.!]|$)(?<!\w{{2}}(?:ed|ng) here)",
     rf"\b(?i:hi|hello|hey|dear|sorry|thanks),? {_ANY_CASE}(?=,)",
     rf"(?m)(?<=[.!?] )[\u2013\u2014-] ?{_ANY_CASE}\.?$",
+]
+# These show a person too, but less surely, or one in a word problem.
+_CHARACTERS = [
+    rf"(?<![Tt]he )(?<![Aa] ){_NAME} (?:bought|asked|wants|wanted|lives|said|owes|complained)\b"
+    r"(?! (?:on|at|with|from|by|during|before|after|online)\b)(?<!s bought)",
+    rf"\b(?:(?i:his|her|their) (?:{_RELATIVE}),?|named) {_NAME}",
+    rf"(?m)(?:^|(?<=[.!?] )|(?<=\d, ))({_PART}(?: {_PART}){{1,2}})(?=[.,]|$)",
 ]
 _CODE = r"#?((?=[\w-]{0,24}\d)\w[\w-]{1,30}(?: (?:\d{2,6}|[A-Z]{2,3}|\d[A-Z]{2})\b){0,6})"
 _NO_MEASURE = r"(?![\w-]|[.,:]\d| ?%| (?!is|was|has)[a-z]{2,12}s\b| (?:business|working|calendar|or more)\b)"
@@ -72,29 +78,31 @@ _PERSONAL_FIELD = re.compile(
 _COMPANY = re.compile(r"(?i)\b(?:our|hotline|helpline|line|desk|team|warehouse)\b(?!.*\b(?:my|your|his|her)\b)[^.]*$")
 _INTRODUCED = re.compile(rf"\b(?:i['\u2019]?m|i am|this is) (?!{_NO_NAME})([^\W\d_]{{2,30}})\b")
 _SUBJECT = re.compile(r"(?m)(?:^|[.,:] |\b(?:so|but) )([^\W\d_]{2,30}) (?:is|was|has|can|should|gets|needs|must)")
-_NAME_PATTERNS, _CODE_PATTERNS, _CONTACT_PATTERNS = ([*map(re.compile, kind)] for kind in (_NAMES, _CODES, _CONTACTS))
 
 
 def personal_details(text: str) -> list[str]:
     """The names, contact details, ids and codes in a text, each once."""
-    codes = (found[1] for pattern in _CODE_PATTERNS for found in pattern.finditer(text))
     values = (value for _, value in _personal_fields(text))
-    return list(dict.fromkeys([*people(text), *_contacts(text), *codes, *values]))
+    return list(dict.fromkeys([*_matches(_NAMES, text), *_contacts(text), *_matches(_CODES, text), *values]))
 
 
 def people(text: str) -> list[str]:
-    """The names that a text gives as a person's."""
-    cued = [found[1] for pattern in _NAME_PATTERNS for found in pattern.finditer(text)]
+    """The names that a text gives as a person's, on weaker cues than `personal_details` takes."""
+    cued = _matches(_NAMES + _CHARACTERS, text)
     # "i'm ravi" reads like "i'm late", unless "ravi" also acts as a subject.
     cued += sorted(set(_INTRODUCED.findall(text.lower())) & set(_SUBJECT.findall(text.lower())))
     values = (value for field, value in _personal_fields(text) if not field.endswith(("id", "address", "street")))
     return cued + [value for value in values if re.fullmatch(r"[^\d@_]+", value)]
 
 
+def _matches(patterns: list[str], text: str) -> list[str]:
+    return [found for pattern in patterns for found in re.findall(pattern, text)]
+
+
 def _contacts(text: str) -> Iterator[str]:
     """Emails, phone numbers and addresses, except those given as the company's own."""
-    for pattern in _CONTACT_PATTERNS:
-        for found in pattern.finditer(text):
+    for pattern in _CONTACTS:
+        for found in re.finditer(pattern, text):
             if not _COMPANY.search(text[max(0, found.start() - 50) : found.start()]):
                 yield found[1]
 
