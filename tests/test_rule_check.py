@@ -150,6 +150,11 @@ def test_a_changed_policy_is_a_fault_with_its_reason(source, rule, reason):
     assert not fault.private
 
 
+def test_the_instructions_do_not_make_the_customers_name_public():
+    source = Source(SHOP.customer, SHOP.correction, "Be brief. You are talking to Maria Lopez.")
+    assert find_fault(f"{RETURNS} This applies to Maria.", source).private
+
+
 def test_the_instructions_may_supply_a_name_or_a_number():
     rule = "Never refund an order before looking it up in Zendesk, which takes 2 minutes."
     assert find_fault(rule, LOOKUP)
@@ -214,7 +219,9 @@ def test_a_good_rule_is_tidied_and_takes_one_call(reply):
 def test_a_faulty_rule_is_asked_for_once_more_with_the_reason():
     rule, fault, model = written(f"Tell Maria this. {RETURNS}", RETURNS)
     assert (rule, fault) == (RETURNS, None)
-    assert "Maria" in model.prompts[1][-1].text
+    assert 'has "Maria"' in model.prompts[1][-1].text
+    assert "within 30 days" in model.prompts[1][-1].text
+    assert "$84.50" not in model.prompts[1][-1].text
     rule, fault, model = written("", "Returns are accepted.", RETURNS)
     assert (rule, len(model.prompts)) == ("Returns are accepted.", 2)
     assert "30 days" in fault.reason

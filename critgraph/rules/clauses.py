@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 from critgraph.rules.facts import Quantity, content_words, negated, quantities, sentences
 from critgraph.rules.personal import people, personal_details
@@ -138,6 +139,15 @@ def clauses(text: str) -> list[Clause]:
         joined = LIST_OF_NAMES.sub(lambda names: names[0].replace(", and ", " and ").replace(", ", " or "), sentence)
         found += [Clause(part.strip(), sentence) for part in _BREAK.split(joined) if part.strip()]
     return found
+
+
+def general_part(text: str) -> str:
+    """A text without its clauses about one customer, unless they have a quantity of the policy."""
+    kept = (
+        one for one in clauses(text) if not one.personal or any(one.states(amount, False) for amount in one.amounts)
+    )
+    by_sentence = groupby(kept, key=lambda clause: clause.sentence)
+    return " ".join(", ".join(clause.text for clause in group).rstrip(".!") + "." for _, group in by_sentence)
 
 
 def speaks_of_one(text: str) -> str | None:

@@ -24,7 +24,7 @@ _RELATIVE = "wife|husband|partner|son|daughter|child|boy|girl|mother|father|mum|
 _RECORD = "order|account|booking|reservation|card|parcel|address|phone|email|room|invoice|ticket|claim|appointment"
 _NAMES = [
     rf"\b(?:Mrs?|Ms|Mx|Miss|Dr|Prof|Herrn?|Frau|Mme|Madame|Monsieur|Sra?|Señora?|Signora?)\.? {_NAME}",
-    rf"\b(?i:mrs?|mx)\.? ([^\W\d_]{{2,30}})",
+    r"\b(?i:mrs?|mx)\.? ([^\W\d_]{2,30})",
     rf"\b(?i:my name(?: is|['\u2019]s)|ich heiße|mein name ist|je m['\u2019]appelle|me llamo|mi chiamo) {_ANY_CASE}",
     rf"\b(?i:i['\u2019]?m|i am|this is|name is|name['\u2019]s|name:|s?he['\u2019]s called|the name(?: of)?|ich bin|hier ist|je suis|soy) {_NAME}",
     rf"\b(?i:hi|hello|hey|dear|sorry|thanks|thank you|regards|cheers|hallo|hola|bonjour|ciao)[,!]?\s{{1,2}}{_NAME}"

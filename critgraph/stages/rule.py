@@ -1,6 +1,7 @@
 """Having the labeller write the general rule that a correction teaches."""
 
 import re
+from dataclasses import replace
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
@@ -8,9 +9,11 @@ from critgraph.conversation import shortened
 from critgraph.models.calls import Reply
 from critgraph.models.prompting import Prompt, escape, paragraphs, quote
 from critgraph.rules.checking import Fault, Source, find_fault
+from critgraph.rules.clauses import general_part
 from critgraph.stages.label import Labeller
 from critgraph.steps import Step
 from critgraph.tasks.judge import Case
+from critgraph.tool_calls import read_calls
 
 _MOST_CHARACTERS = 4000
 _LABEL = re.compile(
@@ -71,12 +74,28 @@ RULE = Prompt(
 
 def write_rule(labeller: Labeller, case: Case, source: Source) -> Step[tuple[str, Fault | None]]:
     """The labeller's rule for a case, and its fault if it has one. A faulty rule is asked for once more."""
-    messages = RULE.render(labeller.prompts, **vars(case))
-    rule, fault = _checked((yield from labeller.ask(messages)), source)
+    rule, fault = _checked((yield from labeller.ask(RULE.render(labeller.prompts, **vars(case)))), source)
     if fault is None or not fault.fixable:
         return rule, fault
-    again = HumanMessage(f"{escape(fault.reason)} State the policy again, and nothing else.")
-    return _checked((yield from labeller.ask([*messages, AIMessage(escape(rule) or "(nothing)"), again])), source)
+    # Shown its own rule, or the same case again, a small model repeats itself.
+    again = RULE.render(labeller.prompts, **vars(_trimmed(case)))
+    advice = f"An earlier try was refused. {escape(fault.reason)}"
+    if isinstance(again[-1], HumanMessage):
+        advice = paragraphs(again.pop().text, advice)
+    return _checked((yield from labeller.ask([*again, HumanMessage(advice)])), source)
+
+
+def _trimmed(case: Case) -> Case:
+    """A case without the wrong answer's words, and without what the correction says of its customer."""
+
+    def general(text: str | None) -> str | None:
+        if not text or read_calls(text):
+            return text
+        return general_part(shortened(text, _MOST_CHARACTERS)) or text
+
+    # Tools' results stay, since one may be the condition of the rule.
+    attempt = case.attempt.rpartition("\n")[0] if read_calls(case.attempt) else ""
+    return replace(case, attempt=attempt, reference=general(case.reference), feedback=general(case.feedback))
 
 
 def _checked(reply: Reply, source: Source) -> tuple[str, Fault | None]:
