@@ -160,7 +160,7 @@ def _repeats(rule: str, evidence: Evidence) -> Iterator[str]:
         if clause.conditional or clause.amounts or len(untaught) < 2:
             continue
         if any(said.denies == clause.denies and _likeness(said, clause) >= 0.75 for said in spoken):
-            yield f'The rule has "{clause.text}" from the conversation, and the correction does not say it.'
+            yield "The rule repeats a claim from the conversation that the correction does not make."
 
 
 def _omissions(rule: str, evidence: Evidence) -> Iterator[str]:

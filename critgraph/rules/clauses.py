@@ -16,7 +16,8 @@ def any_of(words: str) -> re.Pattern[str]:
 
 _CONDITION = "if|when|whenever|unless|until|before|without|except|even|once(?! a| per)"
 _BREAK = re.compile(
-    rf"[;()\u2014]|[:,] | [-\u2013] |(?<=[a-z]) that (?=\w+s )| (?=(?:so|but|because|since|which|instead of|rather than|{_CONDITION})\b)|"
+    rf"[;()\u2014]|[:,] | [-\u2013] |(?<=[a-z]) that (?=\w+s )|"
+    rf" (?=(?:so|but|because|since|which|instead of|rather than|{_CONDITION})\b)|"
     r" and (?=(?:s?he|we|you|they|it|his|her|your|their|the|do|don|never|not|can|cannot|must|will|is|are)\b)"
 )
 _OPENS_CONDITION = re.compile(rf"(?i)(?:{_CONDITION}|instead of|rather than|because|since|for|regardless)\b")
@@ -42,8 +43,8 @@ _RATE = re.compile(r"(?i)(?: \w+)?(?: (?:per|each|or (?:more|less|over))\b| an? 
 _PUBLIC_NUMBER = any_of("call|dial|ring|hotline|helpline|line|desk|error|form|port|limit")
 _PRICE = any_of(r"fees?|costs?|charges?|prices?|deposit|limit|surcharge|excess|copay|fine")
 _SUM = re.compile(
-    r"(?i)\b(?:total|altogether|balance|(?:ll|will) (?:get|receive)|owes?|owed|comes? to|works? out|makes|here|leaves|back|"
-    r"(?:refund|amount|bill|payout) (?:is|of|would|will|should))\b|=|^(?:so|which|that)\b"
+    r"(?i)\b(?:total|altogether|balance|(?:ll|will) (?:get|receive)|owes?|owed|comes? to|works? out|"
+    r"makes|here|leaves|back|(?:refund|amount|bill|payout) (?:is|of|would|will|should))\b|=|^(?:so|which|that)\b"
 )
 
 
@@ -128,6 +129,8 @@ class Clause:
             return False
         if quantity.kind in ("date", "number", "count") and (self.personal or (repeated and quantity.value >= 100)):
             return False
+        if quantity.kind in ("weekday", "date", "time") and not self.general and " will " in self.text:
+            return False
         is_own = repeated or _STORY.search(self.text) or re.search(r"(?i)\b(?:your|his|her) $", before)
         return self.general or not is_own
 
@@ -143,11 +146,15 @@ def clauses(text: str) -> list[Clause]:
 
 def general_part(text: str) -> str:
     """A text without its clauses about one customer, unless they have a quantity of the policy."""
-    kept = (
-        one for one in clauses(text) if not one.personal or any(one.states(amount, False) for amount in one.amounts)
-    )
+    kept = filter(_may_be_policy, clauses(text))
     by_sentence = groupby(kept, key=lambda clause: clause.sentence)
     return " ".join(", ".join(clause.text for clause in group).rstrip(".!") + "." for _, group in by_sentence)
+
+
+def _may_be_policy(clause: Clause) -> bool:
+    if clause.amounts:
+        return any(clause.states(amount, repeated=False) for amount in clause.amounts)
+    return not clause.personal
 
 
 def speaks_of_one(text: str) -> str | None:

@@ -25,6 +25,7 @@ ENGLISH = any_of("the|is|are|be|to|of|and|for|not|only|can|must|we|you|with|have
 # What stands beside the name of a thing, and seldom beside a person's.
 _BEFORE_A_THING = re.compile(
     r"(?i)\b(?:the|an?|our|in|on|at|via|through|outside|within|accept\w*|take|support\w*|us(?:e|ing)|our [\w ]+,|"
+    r"do you(?: \w+){1,3}|"
     r"(?:ship|deliver|pa[yi]|fl[yi]|travel|go|order|transfer|upgrad)\w* (?:\w+ ){0,2}(?:to|by|with|from))"
     r"(?: (?-i:[A-Z])\w+,?| or| and| of)* $"
 )
@@ -36,7 +37,7 @@ EVERYDAY = set(
     content_words(
         "customer guest user client agent assistant ask request want tell say state inform explain advise confirm "
         "answer question policy rule allow permit eligible available apply require need ensure make sure check use "
-        "call tool result show status offer provide give get receive accept item product purchase first case time"
+        "call tool result show status offer provide give get receive accept item product purchase first case time id"
     )
 )
 
@@ -116,7 +117,7 @@ class Evidence:
             before = self.case[max(0, found.start() - 60) : found.start()]
             if _BEFORE_A_THING.search(before) or _AFTER_A_THING.match(self.case, found.end()):
                 return True
-            if re.fullmatch("[A-Z][a-z]{2,}[A-Z][a-z]+|[A-Z]+", found[1]) and not found[1].startswith("Mac"):
+            if re.fullmatch("(?:[a-z]|[A-Z][a-z]{2,})[A-Z][a-z]+|[A-Z]+", found[1]) and not found[1].startswith("Mac"):
                 return True
         return False
 

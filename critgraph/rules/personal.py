@@ -26,7 +26,8 @@ _NAMES = [
     rf"\b(?:Mrs?|Ms|Mx|Miss|Dr|Prof|Herrn?|Frau|Mme|Madame|Monsieur|Sra?|Señora?|Signora?)\.? {_NAME}",
     r"\b(?i:mrs?|mx)\.? ([^\W\d_]{2,30})",
     rf"\b(?i:my name(?: is|['\u2019]s)|ich heiße|mein name ist|je m['\u2019]appelle|me llamo|mi chiamo) {_ANY_CASE}",
-    rf"\b(?i:i['\u2019]?m|i am|this is|name is|name['\u2019]s|name:|s?he['\u2019]s called|the name(?: of)?|ich bin|hier ist|je suis|soy) {_NAME}",
+    rf"\b(?i:i['\u2019]?m|i am|this is|name is|name['\u2019]s|name:|s?he['\u2019]s called|"
+    rf"the name(?: of)?|ich bin|hier ist|je suis|soy) {_NAME}",
     rf"\b(?i:hi|hello|hey|dear|sorry|thanks|thank you|regards|cheers|hallo|hola|bonjour|ciao)[,!]?\s{{1,2}}{_NAME}"
     r"(?= ?(?:[,.!?:;\n\u2013\u2014-]|$|(?:I|we|you|your|for)\b))",
     rf"\b(?i:(?:my|your) (?:{_RELATIVE})|(?:{_RECORD}) (?:is )?under)(?:,| is)? {_NAME}",
@@ -50,8 +51,8 @@ _CODE = r"#?((?=[\w-]{0,24}\d)\w[\w-]{1,30}(?: (?:\d{2,6}|[A-Z]{2,3}|\d[A-Z]{2})
 _NO_MEASURE = r"(?![\w-]|[.,:]\d| ?%| (?!is|was|has)[a-z]{2,12}s\b| (?:business|working|calendar|or more)\b)"
 _CODES = [
     rf"\b(?i:(?:{_RECORD}|case|policy|member|membership|customer|tracking|serial|passport|licen[cs]e|patient)"
-    r"(?: (?:number|no\.?|id|ref))?|ref|reference|id|pin|password|plate|reg|registration|postcode|zip|iban|ssn|seat|flat|"
-    rf"apartment|(?:door|gate|access|entry|security|alarm|lockbox|confirmation) code)(?: is| was|:)? "
+    r"(?: (?:number|no\.?|id|ref))?|ref|reference|id|pin|password|plate|reg|registration|postcode|zip|iban|ssn|"
+    rf"seat|flat|apartment|(?:door|gate|access|entry|security|alarm|lockbox|confirmation) code)(?: is| was|:)? "
     rf"(?!\d\d?\b|\d{{1,3}}-[a-z]){_CODE}{_NO_MEASURE}",
     r"(?i)(?:\b(?:ending|ends|last (?:four|4)(?: digits)?)(?: in| with| are|:)? |[*•x]{4} ?)(\d{4})\b",
     r"(?<![\w-])(#\d{4,20}|[A-Z]{1,5}-?\d{4,20}[A-Z\d-]{0,20}|[A-Z]{1,2}\d[A-Z\d]? \d?[A-Z]{2,3}(?<!AND)(?<! OR))\b"
