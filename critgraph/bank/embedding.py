@@ -8,10 +8,14 @@ from typing import Any, cast
 import numpy as np
 from langchain_core.embeddings import Embeddings
 
+from critgraph.bank.spelling import is_foreign, spelling_vector
+from critgraph.bank.words import ends
 from critgraph.errors import BankError
 
 _WINDOW = 254  # tokens that the model was trained on, less its two markers
 _MOST_WINDOWS = 8
+_DIMENSIONS = 384
+_MODEL_SHARE = 0.1  # of the similarity of two foreign texts, where the model still knows names and borrowed words
 _loading = threading.Lock()
 
 
@@ -20,6 +24,9 @@ class MiniLM(Embeddings):
 
     A long text is the mean of up to eight windows, from its start and its end, so that
     questions behind one long preamble still differ.
+
+    The model reads only English, and takes any two texts in another language to be alike. So those are
+    compared mostly by their spelling, which finds like wording within a language, but no translation.
     """
 
     model = "Xenova/all-MiniLM-L6-v2"
@@ -28,12 +35,15 @@ class MiniLM(Embeddings):
         with _loading:
             tokenizer, session = _load(self.model)
         start, end = tokenizer.token_to_id("[CLS]"), tokenizer.token_to_id("[SEP]")
-        total = np.zeros(384, np.float32)
+        total = np.zeros(_DIMENSIONS, np.float32)
         # One at a time: in a batch, the rounding to 8 bits would depend on the other texts.
         for window in _windows(tokenizer.encode(text, add_special_tokens=False).ids):
             ids = np.array([[start, *window, end]], np.int64)
             feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
             total += session.run(None, feed)[0][0].sum(axis=0)
+        if is_foreign(ends(text), lambda word: tokenizer.token_to_id(word) is not None):
+            total *= _MODEL_SHARE**0.5 / np.linalg.norm(total)
+            total += (1 - _MODEL_SHARE) ** 0.5 * spelling_vector(ends(text), _DIMENSIONS)
         vector: list[float] = (total / np.linalg.norm(total)).tolist()
         return vector
 
