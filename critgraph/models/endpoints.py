@@ -39,6 +39,13 @@ class Endpoint(ChatOpenAI):
         """The names that the server offers."""
         return [model.id for model in self.root_client.models.list(extra_headers=self._headers()).data]
 
+    def embed(self, texts: list[str]) -> list[list[float]]:
+        """The texts' vectors, where the model is an embedder."""
+        reply = self.root_client.embeddings.create(
+            model=self.model_name, input=texts, encoding_format="float", extra_headers=self._headers()
+        )
+        return [item.embedding for item in sorted(reply.data, key=lambda item: item.index)]
+
     def _get_request_payload(
         self, input_: LanguageModelInput, *, stop: list[str] | None = None, **kwargs: Any
     ) -> dict[str, Any]:
