@@ -19,7 +19,7 @@ from critgraph.bank.embedding import MiniLM, sending_text
 from critgraph.bank.files import ImportedRow, read_import
 from critgraph.bank.finder import Finder
 from critgraph.bank.folder import FolderStore
-from critgraph.bank.history import REMOVE, Change, Edit, as_changes, entries_for
+from critgraph.bank.history import REMOVE, Change, Edit, as_changes, entries_for, erased_mark
 from critgraph.bank.index import memory_client
 from critgraph.bank.lesson import Lesson
 from critgraph.bank.migration import FORMAT, migrate
@@ -237,12 +237,13 @@ class CritBank:
                 replaced = filter(None, map(draft.find, lesson.replaces if lesson.question else ()))
                 erased |= {older.id for older in replaced if older.incident == lesson.incident}
             forget_replies(journal_path(self.folder, self.uid), erased)
-            self._store.erase(erased, entries_for(REMOVE, by, [Edit(id_, None, None) for id_ in sorted(erased)]))
+            marks = [Edit(erased_mark(id_), None, None) for id_ in erased]
+            self._store.erase(erased, entries_for(REMOVE, by, marks))
 
     def history(self, id: str | None = None) -> list[Change]:
         """Who changed what and when, newest first: in the whole bank, or in one lesson."""
         with self._failing_to("read"):
-            return as_changes(self._store.history(lessons=None if id is None else [id]))
+            return as_changes(self._store.history(lessons=None if id is None else [id, erased_mark(id)]))
 
     def undo(self, change: str | None = None, *, by: str | None = None) -> Change:
         """Revert one change, by default the latest, and return it. An undo is itself a change, and can be undone.

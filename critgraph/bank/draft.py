@@ -5,7 +5,7 @@ from typing import Any
 
 from critgraph.bank.catalogue import only_hides
 from critgraph.bank.files import ImportedRow
-from critgraph.bank.history import REMOVE, Edit, Entry, as_changes, fingerprint
+from critgraph.bank.history import REMOVE, Edit, Entry, as_changes, erased_mark, fingerprint
 from critgraph.bank.lesson import Lesson
 from critgraph.bank.store import Store
 from critgraph.errors import InputError
@@ -61,15 +61,14 @@ class Draft:
         """Add new rows, and apply exported ones as edits, unless a lesson has changed since it was exported."""
         self._load([row.lesson.id for row in rows])
         absent = [row.lesson.id for row in rows if row.exported and not self.find(row.lesson.id)]
-        # A later entry overwrites an earlier one here, so this is the last thing that befell each.
-        last = {entry.lesson: entry for entry in sorted(self._store.history(lessons=absent), key=lambda e: e.at)}
+        marked = {entry.lesson for entry in self._store.history(lessons=[*absent, *map(erased_mark, absent)])}
         ids, conflicts = [], []
         for row in rows:
             lesson, stored = row.lesson, self._before.get(row.lesson.id)
             if not row.exported:
                 ids.append(self._merge(lesson))
             elif stored is None:
-                if lesson.id in last and last[lesson.id].action == REMOVE:
+                if erased_mark(lesson.id) in marked and lesson.id not in marked:
                     conflicts.append(f"{row.where}: lesson {lesson.id} has been erased.")
                 ids.append(self._put(lesson))
             elif (edited := _edited(stored, row)).incident != stored.incident:

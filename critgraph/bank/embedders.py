@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Self
 from langchain_core.embeddings import Embeddings
 from pydantic import Field, StringConstraints, model_validator
 
+from critgraph.bank.critbank import CritBank
 from critgraph.bank.embedding import MiniLM
 from critgraph.errors import InputError
 from critgraph.validation import Checked
@@ -56,6 +57,16 @@ class EmbedderConfig(Checked, frozen=True):
         if self.model in _DEFAULT_NAMES:
             return MiniLM()
         return LocalEmbeddings(self.model)
+
+
+def open_with(location: str | Path, embedder: EmbedderConfig | None, *, create: bool = True) -> CritBank:
+    """A bank with the embedder that a config or a command names, or else the default one."""
+    if embedder is None:
+        return CritBank(location, create=create)
+    bank = CritBank(location, embedder=embedder.create(), create=create)
+    if embedder.min_similarity is not None:
+        bank.min_similarity = embedder.min_similarity
+    return bank
 
 
 class LocalEmbeddings(Embeddings):

@@ -73,6 +73,11 @@ def entries_for(action: str, by: str | None, edits: Iterable[Edit]) -> list[Entr
     return entries
 
 
+def erased_mark(id_: str) -> str:
+    """Stands in the history for the id of an erased lesson, so that an old export cannot bring it back."""
+    return f"erased-{hashlib.sha256(id_.encode()).hexdigest()[:12]}"
+
+
 def as_changes(entries: Iterable[Entry]) -> list[Change]:
     """Entries grouped by their change, newest first."""
     groups: dict[str, list[Entry]] = {}

@@ -66,6 +66,10 @@ class Coach:
             yield from self._open()
             return
         turn = self.turn
+        # Where a summary has taken the place of messages, the rest of this turn still needs their lessons.
+        present = turn.present_places()
+        moved = [id_ for place, ids in turn.places.items() if place not in present for id_ in ids]
+        turn.places = present | {turn.question_place: present.get(turn.question_place, []) + moved}
         index = {id(message): at for at, message in enumerate(turn.messages)}
         results = {turn.place_of(index[id(result.message)]): result for result in latest}
         if self.pipeline.retrieves:

@@ -49,7 +49,7 @@ _EXAMPLES = [
 ]
 
 
-def _case(earlier: str, question: str, attempt: str, reference: str | None, feedback: str | None) -> str:
+def _case(earlier: str, question: str, attempt: str, reference: str | None, feedback: str | None, **_: str) -> str:
     texts = {"question": question, "attempt": attempt, "correction": reference, "feedback": feedback}
     quoted = (quote(tag, text and shortened(text, _MOST_CHARACTERS)) for tag, text in texts.items())
     return paragraphs(earlier, *quoted, "State the policy.")
