@@ -1,8 +1,10 @@
 import signal
 import sys
+import uuid
 
 import pytest
 from agents import Async, Sync
+from chroma_server import ChromaServer
 from embedder import Words
 from fake_server import FakeServer
 from hypothesis import settings
@@ -22,6 +24,20 @@ def caller(request):
 @pytest.fixture
 def words():
     return Words
+
+
+@pytest.fixture(scope="session")
+def chroma_url(tmp_path_factory):
+    with ChromaServer(tmp_path_factory.mktemp("chroma")) as server:
+        yield server.url
+
+
+@pytest.fixture(params=["folder", "server"])
+def place(request, tmp_path):
+    """Where a new bank can be made: a folder, and a real Chroma server."""
+    if request.param == "folder":
+        return tmp_path / "bank"
+    return f"{request.getfixturevalue('chroma_url')}/{uuid.uuid4().hex}"
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ import uuid
 import httpx2
 import numpy as np
 import pytest
-from chroma_server import ChromaServer
 from chromadb.errors import InternalError
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_openai import OpenAIEmbeddings
@@ -17,19 +16,6 @@ from critgraph import CritBank, Lesson
 from critgraph.bank import chroma
 from critgraph.bank.index import memory_client
 from critgraph.errors import BankError, InputError
-
-
-@pytest.fixture(scope="module")
-def chroma_url(tmp_path_factory):
-    with ChromaServer(tmp_path_factory.mktemp("chroma")) as server:
-        yield server.url
-
-
-@pytest.fixture(params=["folder", "server"])
-def place(request, tmp_path):
-    if request.param == "folder":
-        return tmp_path / "bank"
-    return f"{request.getfixturevalue('chroma_url')}/{uuid.uuid4().hex}"
 
 
 @pytest.fixture
@@ -44,7 +30,7 @@ def test_a_lesson_comes_back_whole(bank, place, words):
     reopened = CritBank(place, embedder=words())
     assert list(reopened) == [added] == [reopened.get(added.id)]
     assert (added.question, added.scope, added.source_model, added.labelled_by) == (text, "acme", "s", "me")
-    assert reopened.stats()["format"] == 1
+    assert reopened.stats()["format"] == 2
 
 
 def test_the_same_mistake_merges_and_loses_nothing(bank):
@@ -148,7 +134,7 @@ def test_a_much_repeated_question_hides_no_other(bank, at_once):
     for first in range(0, 400, at_once):
         bank.add_many(Lesson(question="w1 w2 w3", mistake=f"m{first + n}", critique="c") for n in range(at_once))
     others = bank.add_many(jumbled(100))
-    nearest = [bank._store.nearest(vector, 64, None) for vector in bank._embed([o.question for o in others]).values()]
+    nearest = [bank._store.nearest(bank._store.vectors([other.id])[other.id][0], 64, None) for other in others]
     # Chroma's search is approximate. With the twins left equal, it misses about 30.
     assert sum(lesson.id not in found for lesson, found in zip(others, nearest, strict=True)) <= 5
     assert bank.search("w1 w2 w3", k=1)[0].question == "w1 w2 w3"
@@ -159,7 +145,7 @@ def test_a_retired_lesson_is_kept_until_it_is_approved_again(bank):
     assert bank.search("apples", without=[first.id]) == [second]
     with pytest.raises(InputError, match="no lesson nope"):
         bank.retire(second.id, "nope")
-    assert [lesson.status for lesson in bank.retire(first.id)] == ["pending"]
+    assert [lesson.status for lesson in bank.retire(first.id)] == ["retired"]
     assert (len(bank), bank.search("apples"), bank.select(["a"])) == (2, [second], [])
     bank.approve(first.id)
     assert bank.search("apples") == [first, second]
@@ -169,7 +155,8 @@ def test_pending_lessons_are_kept_but_never_shown(bank):
     bank.add("apples", "m", "unapproved", ["a"], status="pending")
     assert (len(bank), bank.search("apples"), bank.select(["a"]), bank.modes()) == (1, [], [], {})
     active = bank.add("apples", "m", "approved", ["a"])
-    assert bank.add("apples", "m", "unapproved", status="pending") == active
+    apart = bank.add("apples", "m", "unapproved", status="pending")
+    assert (bank.get(active.id), apart.status, apart.critique, len(bank)) == (active, "pending", "unapproved", 2)
     assert [lesson.critique for lesson in bank.search("apples")] == ["approved"]
 
 
@@ -244,8 +231,8 @@ def test_more_rows_are_read_than_chroma_gives_at_once():
 
 
 def test_a_newer_format_is_refused(bank, place):
-    bank._store.set_settings({"format": 2}, replace=True)
-    with pytest.raises(BankError, match=r"format 2.*Upgrade"):
+    bank._store.set_settings({"format": 3}, replace=True)
+    with pytest.raises(BankError, match=r"format 3.*Upgrade"):
         CritBank(place)
 
 

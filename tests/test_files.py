@@ -28,6 +28,10 @@ ITEMS = [dict(zip(NAMES, row, strict=True)) for row in ROWS]
 JSONL = "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in ITEMS)
 
 
+def lessons_in(file):
+    return [row.lesson for row in read_lessons(file)]
+
+
 def table(header=NAMES, rows=ROWS, mark=",", **dialect):
     text = io.StringIO()
     csv.writer(text, delimiter=mark, lineterminator="\n", **dialect).writerows([header, *rows])
@@ -114,7 +118,7 @@ def test_every_form_reads_as_the_clean_file_does(tmp_path, name):
     file = save(tmp_path / name, GOOD[name])
     assert read_questions(file, Text()) == [Question(*row[:2]) for row in ROWS]
     assert guess_task(file, None, None) == {"name": "text"}
-    assert [[item.question, item.mistake, item.critique, ", ".join(item.modes)] for item in read_lessons(file)[0]] == [
+    assert [[item.question, item.mistake, item.critique, ", ".join(item.modes)] for item in lessons_in(file)] == [
         [row[0], *row[2:]] for row in ROWS
     ]
 
@@ -145,7 +149,7 @@ def test_a_bad_file_says_where_and_why_and_changes_nothing(cli, tmp_path, dead_u
     ("columns", "cells", "message"),
     [
         ("scop", "acme", "Did you mean 'scope'"),
-        ("status", "done", "status: Input should be 'active' or 'pending'"),
+        ("status", "done", "status: Input should be 'active', 'pending' or 'retired'"),
         ("mode,modes", "a,b", "both mode and modes"),
         ("modes", "[a", "modes: not a JSON list"),
     ],
@@ -159,7 +163,7 @@ def test_a_bad_field_of_a_lesson_leaves_the_bank_as_it_was(bank, tmp_path, colum
 
 def test_a_further_column_is_left_out_with_a_warning(tmp_path, caplog):
     file = save(tmp_path / "l.csv", "Question ID,Question,Mistake,Critique,Source Model\n1,q,'-' is wrong,c,small")
-    [lesson], _ = read_lessons(file)
+    [lesson] = lessons_in(file)
     assert (lesson.mistake, lesson.source_model) == ("'-' is wrong", "small") and "'question_id'" in caplog.text
 
 
@@ -205,7 +209,11 @@ lessons = st.builds(
     tools=st.lists(names, max_size=2),
     history=st.lists(st.fixed_dictionaries({"role": st.just("user"), "content": texts}), max_size=2),
     scope=st.none() | texts.map(str.strip),
-    status=st.sampled_from(["active", "pending"]),
+    status=st.sampled_from(["active", "pending", "retired"]),
+    rule=names,
+    verbatim=st.booleans(),
+    expires_at=st.none() | st.datetimes(),
+    replaces=st.lists(st.just("0123456789abcdef")),
     thread=st.none() | texts,
 )
 
@@ -214,7 +222,7 @@ lessons = st.builds(
 @example(Lesson(question="question", mistake="007", critique=" a\r\nb\r", scope="-1"))
 def test_any_lesson_comes_back_equal_from_csv(tmp_path_factory, lesson):
     file = save(tmp_path_factory.getbasetemp() / "any.csv", "".join(as_csv_lines([lesson])))
-    assert read_lessons(file) == ([lesson], {lesson.id})
+    assert [(row.lesson, row.exported) for row in read_lessons(file)] == [(lesson, True)]
 
 
 @pytest.mark.parametrize(("name", "option"), [("out.jsonl", []), ("out.csv", ["--csv"])])

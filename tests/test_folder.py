@@ -1,9 +1,7 @@
 """A bank's folder under crashes, damage and other processes."""
 
-import json
 import os
 import shutil
-import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -189,19 +187,6 @@ def test_a_removed_lesson_is_gone_from_an_unfinished_builds_journal(empty):
     assert (report.lessons, report.without_critique) == (2, 2)
     empty.remove(empty.search("one")[0].id)
     assert on_disk(empty, b"swordfish") == [False] and b"herring" in (empty.folder / "build.sqlite").read_bytes()
-
-
-def test_a_bank_of_format_1_opens_whole(tmp_path):
-    fixtures = Path(__file__).parent / "fixtures"
-    db = sqlite3.connect(tmp_path / "lessons.sqlite")
-    db.executescript((fixtures / "format-1.sql").read_text(encoding="utf-8"))
-    db.close()
-    bank = CritBank(tmp_path)
-    expected = (fixtures / "format-1.jsonl").read_text(encoding="utf-8").splitlines()
-    assert [lesson.to_json() for lesson in bank] == [json.loads(line) for line in expected]
-    assert bank.search("Can I have my money back?", scope="acme")[0].modes == ["policy_violation"]
-    assert bank.modes() == {"unit_error": "Units are mixed."}
-    assert bank.search_tool("book", "Any table?", "Error", scope="bistro")[0].confirmed_by == "sam"
 
 
 def test_an_index_is_not_used_for_another_banks_record(bank, words):

@@ -76,7 +76,7 @@ def test_static_can_be_limited_to_source_models(bank):
         return create_graph(ScriptedModel("ok"), bank=bank, method="static", source_models=sources).invoke(ASKED)
 
     assert ask("b")["modes"] == ["stopping_early"]
-    assert {lesson["source_model"] for lesson in ask("a")["lessons"]} == {"a"}
+    assert {bank.get(lesson["id"]).source_model for lesson in ask("a")["lessons"]} == {"a"}
     assert "comes from c" in ask("c")["warnings"][0]
 
 
@@ -134,7 +134,7 @@ def test_a_scope_sees_its_own_and_shared_lessons(empty, method):
         predictor = ScriptedModel("mode_None, mode_acme, mode_other")
         models = Models(ScriptedModel("ok"), predictor=predictor)
         out = create_graph(models, bank=empty, method=method, scope=scope).invoke(ASKED)
-        assert {lesson["scope"] for lesson in out["lessons"]} == seen
+        assert {empty.get(lesson["id"]).scope for lesson in out["lessons"]} == seen
         assert "mode_other" not in "".join(predictor.texts + out["modes"])
 
 

@@ -1,8 +1,9 @@
-"""Learning from corrections, thumbs-downs and fixes that a check saw."""
+"""Learning worked examples from corrections, thumbs-downs and fixes that a check saw."""
 
 import asyncio
 import json
 import re
+from functools import partial
 
 import pytest
 from agents import APPLES, asks, calls, thread
@@ -11,12 +12,14 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, add_no
 from langgraph.checkpoint.memory import InMemorySaver
 from typer.testing import CliRunner
 
-from critgraph import CritMiddleware, Models, alearn, create_graph, learn
+import critgraph
+from critgraph import CritMiddleware, Models, create_graph
 from critgraph.cli import app
 from critgraph.errors import InputError
 from critgraph.redaction import redacted
 from critgraph.testing import ScriptedModel
 
+learn, alearn = partial(critgraph.learn, verbatim=True), partial(critgraph.alearn, verbatim=True)
 WRONG = [("user", APPLES), AIMessage("<think>SECRET</think>Nine.", response_metadata={"model_name": "big"})]
 
 
@@ -66,7 +69,9 @@ def test_a_thumbs_down_is_pending_until_it_is_approved(empty):
 
 
 def test_duplicates_merge_without_growing_and_a_new_correction_replaces_the_old(empty):
-    model = ScriptedModel(["logic_jump", "First.", "wrong_fact", "Second.", "wrong_fact", "Third."])
+    model = ScriptedModel(
+        ["logic_jump", "First.", "wrong_fact", "Second.", "wrong_fact", "Hm.", "wrong_fact", "Third."]
+    )
 
     def report(**given):
         return learn(empty, WRONG, labeller=model, scope="a", **given)
@@ -74,8 +79,12 @@ def test_duplicates_merge_without_growing_and_a_new_correction_replaces_the_old(
     assert report(feedback="No.").status == "pending"
     assert report(correction="Three.") == report(correction="Three.")
     assert report(correction="Three.", feedback="Again!").critique == "Second.\n\nAgain!"
-    assert report(feedback="Unapproved words.").critique == "Second.\n\nAgain!"
-    assert (report(correction="Four.").critique, len(empty), len(model.prompts)) == ("Third.", 1, 6)
+    assert report(feedback="Unapproved words.") == report(feedback="Unapproved words.")
+    assert [(item.status, item.critique) for item in empty] == [
+        ("active", "Second.\n\nAgain!"),
+        ("pending", "Unapproved words.\n\nHm."),
+    ]
+    assert (report(correction="Four.").critique, len(empty), len(model.prompts)) == ("Third.", 2, 8)
 
 
 def test_redaction_comes_before_the_labeller_and_the_disk(empty):

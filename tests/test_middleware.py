@@ -103,8 +103,9 @@ def test_a_revision_sees_the_tool_results_and_runs_no_tool(bank, caller):
     assert not any(text in saved for text in ("DRAFT", "CRITIQUE", LESSON))
 
     second = caller.invoke(graph, asks("Who painted a famous portrait that hangs in some Paris museum?"), thread())
-    assert second["critgraph"]["lessons"] == [] and "refiner" not in second["critgraph"]["usage"]
-    assert not any(text in model.texts[-1] for text in ("DRAFT", "CRITIQUE", LESSON))
+    assert second["critgraph"]["lessons"] == out["critgraph"]["lessons"]
+    assert "refiner" not in second["critgraph"]["usage"] and LESSON not in model.prompts[-1][-1].text
+    assert not any(text in model.texts[-1] for text in ("DRAFT", "CRITIQUE"))
 
 
 def test_the_best_attempt_is_returned_and_a_dead_critic_approves_nothing(bank, dead_url):
@@ -302,6 +303,7 @@ def test_a_short_question_on_a_new_topic_stands_by_itself(tmp_path):
         [("user", parcel), ("ai", "It is late."), ("user", question), ("ai", "Yes.")],
         shared=True,
         correction="No.",
+        verbatim=True,
     )
     assert (bank.search(question), bank.search(parcel)) == ([lesson], [])
     assert bank.search("What is the capital of France?", earlier=[("user", question), ("assistant", "No.")]) == []

@@ -52,9 +52,8 @@ def diary():
 def test_a_banked_call_comes_back_when_that_tool_fails(empty, diary, caller):
     first = diary.agent(ScriptedModel([calls("book", day="Friday"), "Sorry."])).invoke(asks("Dinner Friday"))
     right = {"name": "book", "args": {"day": "2027-01-08"}}
-    lesson = learn(
-        empty, first["messages"], scope="a", correction=right, labeller=ScriptedModel(["wrong_format", "ISO!"])
-    )
+    labeller = ScriptedModel(["wrong_format", "ISO!"])
+    lesson = learn(empty, first["messages"], scope="a", correction=right, labeller=labeller, verbatim=True)
     empty.add("Lunch", "x", "Another tenant's.", tools=["book"], scope="b")
     empty.add("Lunch", "x", "Another tool's.", tools=["note"], scope="a")
     assert (lesson.tools, lesson.modes) == (["book"], ["wrong_format"])
@@ -79,7 +78,7 @@ def test_a_repeated_failing_call_is_warned_and_then_stopped(empty, diary, caller
     graph = diary.agent(model, CritMiddleware(empty), checkpointer=InMemorySaver())
     for turn in (1, 2):
         out = caller.invoke(graph, asks(), thread())
-        assert ["keeps failing" in text for text in model.texts] == [False, False, True] * turn
+        assert ["keeps failing" in prompt[-1].text for prompt in model.prompts] == [False, False, True] * turn
         assert "book kept failing" in out["messages"][-1].text and out["critgraph"]["outcome"] == "rejected"
         assert "failed 3 times" in out["critgraph"]["warnings"][0] and "keeps failing" not in str(out["messages"])
 
@@ -210,7 +209,7 @@ def test_any_schema_can_be_banked_recalled_and_reviewed(empty):
     for name, right, schema in [(*row, {"type": "object", "properties": {}}) for row in SCHEMAS] + published_schemas():
         tool = StructuredTool(name=name, args_schema=schema, func=lambda **got: "Error: bad" if "oops" in got else "Ok")
         failing = create_agent(ScriptedModel([calls(name, oops=1), "Sorry."]), [tool]).invoke(asks("Earlier"))
-        lesson = learn(empty, failing["messages"], shared=True, correction={"name": name, "args": right})
+        lesson = learn(empty, failing["messages"], shared=True, verbatim=True, correction={"name": name, "args": right})
         assert read_calls(lesson.correction) == [{"name": name, "arguments": right}]
         model, critic = ScriptedModel([calls(name, oops=2), "Sorry."]), ScriptedModel(YES)
         ours = CritMiddleware(empty, review_tools=True, models=Models(critic=critic))
