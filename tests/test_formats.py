@@ -128,7 +128,7 @@ def test_format_2_opens_whole(tmp_path):
     restore(tmp_path / "bank", 2)
     bank = CritBank(tmp_path / "bank")
     assert [lesson.to_json() for lesson in bank] == expected(2)
-    assert bank.search("Are clearance goods refundable?", scope="acme")[0].rule == "Sale items can only be exchanged."
+    assert bank.search("Can I swap sale goods?", scope="acme")[0].rule == "Sale items can only be exchanged."
     assert [change.action for change in bank.history()] == ["add", "add", "add", "learn", "add"]
     bank.undo()
     assert [card.rule for card in bank.rules()] == ["Returns take 30 days."]

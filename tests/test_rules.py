@@ -203,10 +203,8 @@ def test_a_lesson_with_a_rule_and_an_example_shows_each_once(empty):
     model = ScriptedModel("No.")
     agent(model, empty).invoke(asks("Can I return a sale item?"), thread())
     system, question = model.prompts[0]
-    assert [(SALE in item.text, "swap it" in item.text) for item in (system, question)] == [
-        (True, False),
-        (False, True),
-    ]
+    assert SALE in system.text and "swap it" in question.text
+    assert (model.texts[0].count(SALE), model.texts[0].count("swap it")) == (1, 1)
 
 
 @pytest.mark.parametrize("fields", [{"rule": "Delivery costs $5."}, {"question": "What does delivery cost?"}])

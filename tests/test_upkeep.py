@@ -42,8 +42,8 @@ def test_a_correction_in_other_words_replaces_each_that_it_contradicts(tmp_path)
     correct(bank, "What is the deadline for returning an item?", "You have 30 days.", "You have 14 days.")
     assert in_use(bank) == ["You have 14 days."]
     bank.add_rule("Delivery takes two weeks.")
-    bank.add_rule("Orders are delivered in 5 days.")
-    assert in_use(bank) == ["You have 14 days.", "Orders are delivered in 5 days."]
+    bank.add_rule("Shipping takes 5 days.")
+    assert in_use(bank) == ["You have 14 days.", "Shipping takes 5 days."]
 
 
 def test_one_question_has_its_own_answer_in_each_setting(tmp_path):

@@ -338,6 +338,20 @@ class CritBank:
                 question, k, checked_scope(scope), self.min_similarity, modes, earlier, without
             )
 
+    def search_rules(
+        self,
+        text: str,
+        k: int = 6,
+        scope: str | None = None,
+        *,
+        modes: Collection[str] = (),
+        earlier: Sequence[tuple[str, str]] = (),
+    ) -> list[Lesson]:
+        """`search` among the lessons that show only a rule, with a lower floor. The text may be a tool's result."""
+        at_least(0, k=k)
+        with self._failing_to("search"):
+            return self._finder.rules_by_text(text, k, checked_scope(scope), self.min_similarity, modes, earlier)
+
     def search_tool(self, tool: str, question: str, failure: str, k: int = 3, scope: str | None = None) -> list[Lesson]:
         """Up to `k` active lessons on `tool`, on any question: first those like this question and this failure."""
         at_least(0, k=k)

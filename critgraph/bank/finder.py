@@ -10,7 +10,7 @@ from critgraph.bank.history import Edit
 from critgraph.bank.keys import claim_of, keys_of
 from critgraph.bank.lesson import Lesson, plain
 from critgraph.bank.queries import queries, with_topic
-from critgraph.bank.selection import in_force, most_alike, names_status, shared_words, statuses
+from critgraph.bank.selection import crowding, in_force, most_alike, names_status, shared_words, statuses
 from critgraph.bank.shapes import by_shape
 from critgraph.bank.store import Store, Vector
 from critgraph.bank.vectors import Vectors
@@ -20,6 +20,7 @@ from critgraph.rules.conflicts import Claim, Instructions, Verdict, compare
 _FEWEST_CANDIDATES = 64
 _NEWEST_ON_A_TOOL = 40
 _MOST_COMPARED = 20
+_FLOOR_FOR_RULES = 0.8  # of min_similarity. A rule that does not apply misleads a model less than an example does.
 
 
 class Finder:
@@ -72,6 +73,24 @@ class Finder:
         near = self._read([id_ for id_ in found if found[id_] >= min_similarity and id_ not in without])
         ranked = most_alike([(lesson, found[lesson.id]) for lesson in in_force(near, earlier)], modes, len(near))
         return by_shape(with_topic(earlier, question), ranked, found, modes, self._store.vectors)[:k]
+
+    def rules_by_text(
+        self,
+        text: str,
+        k: int,
+        scope: str | None,
+        min_similarity: float,
+        modes: Collection[str],
+        earlier: Sequence[tuple[str, str]],
+    ) -> list[Lesson]:
+        found = self._nearest(queries(earlier, text), k, scope)
+        cards = self._store.catalogue().view(scope).cards
+        ids = [id_ for id_ in found if id_ in cards and not cards[id_].example]
+        if not (near := [id_ for id_ in ids if found[id_] >= _FLOOR_FOR_RULES * min_similarity]):
+            return []
+        penalties = crowding(self._store.vectors(ids))
+        hits = [(lesson, found[lesson.id] - penalties.get(lesson.id, 0)) for lesson in self._read(near)]
+        return most_alike(hits, modes, k)
 
     def by_failure(self, tool: str, question: str, failure: str, k: int, scope: str | None) -> list[Lesson]:
         if not (ids := self._store.catalogue().view(scope).by_tool.get(tool)):

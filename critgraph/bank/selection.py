@@ -4,12 +4,16 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
+import numpy as np
+
 from critgraph.bank.lesson import Lesson, plain
+from critgraph.bank.store import Vector
 from critgraph.rules.facts import content_words
 
 MODE_BONUS = 0.1
 """What carrying every predicted mode is worth, in cosine similarity."""
 _LATEST_TURNS = 6
+_TWINS, _CROWDING = 3, 0.4
 # A tool reports a state as a code such as LOST_IN_TRANSIT or DECLINED.
 _STATUS = re.compile(r"\b[A-Z][A-Z_]{4,60}\b|(?<=: \")[a-z]{2,20}(?:_[a-z]{2,20}){1,5}(?=\")")
 
@@ -56,23 +60,40 @@ def most_alike(hits: Sequence[tuple[Lesson, float]], modes: Collection[str], k: 
 def in_force(lessons: Sequence[Lesson], earlier: Sequence[tuple[str, str]]) -> list[Lesson]:
     """The lessons, less each example that another corrects differently for the same question and outranks.
 
-    A scope's own outranks a shared one. Next comes the one whose earlier turns are most like `earlier`, since one
-    question has different answers after "I bought a laptop" and "I bought a mattress". Then comes the newer.
+    A scope's own outranks a shared one, and then the newer the older. But one question has different answers after
+    "I bought a laptop" and after "I bought a mattress", so first come those whose earlier turns are like `earlier`.
     """
     groups: dict[str, list[Lesson]] = {}
     for lesson in lessons:
         if lesson.shows_example and lesson.correction and not lesson.rule:
-            groups.setdefault(plain(lesson.search_text()), []).append(lesson)
-
-    def rank(lesson: Lesson) -> tuple[bool, int, datetime]:
-        return lesson.scope is not None, len(_said(earlier) & _said(lesson.earlier)), lesson.created_at
-
+            groups.setdefault(plain(lesson.question or ""), []).append(lesson)
     outranked = set()
-    for group in groups.values():
-        if len({lesson.correction for lesson in group}) > 1:
-            final = max(group, key=rank)
-            outranked |= {item.id for item in group if item.correction != final.correction and rank(item) < rank(final)}
+    for group in (group for group in groups.values() if len({lesson.correction for lesson in group}) > 1):
+        said = _said(earlier)
+        fits = {lesson.id: len(said & _said(lesson.earlier)) for lesson in group}
+        # A lesson with no earlier turns holds in any setting.
+        fitting = [item for item in group if not item.history or fits[item.id] == max(fits.values())]
+        latest = {plain(item.search_text()): item for item in sorted(fitting, key=_authority)}
+        for lesson in group:
+            final = latest.get(plain(lesson.search_text()), lesson)
+            superseded = lesson.correction != final.correction and _authority(lesson) < _authority(final)
+            if superseded or lesson not in fitting:
+                outranked.add(lesson.id)
     return [lesson for lesson in lessons if lesson.id not in outranked]
+
+
+def _authority(lesson: Lesson) -> tuple[bool, datetime]:
+    return lesson.scope is not None, lesson.created_at
+
+
+def crowding(vectors: Mapping[str, Vector]) -> dict[str, float]:
+    """A penalty for each lesson that has many near twins, so that one family of rules cannot take every place."""
+    if len(vectors) <= _TWINS:
+        return dict.fromkeys(vectors, 0.0)
+    centres = np.array([keys.sum(axis=0) for keys in vectors.values()])
+    centres /= np.linalg.norm(centres, axis=1, keepdims=True).clip(1e-9)
+    to_twins = np.sort(centres @ centres.T, axis=1)[:, -_TWINS - 1 : -1].mean(axis=1)
+    return dict(zip(vectors, (_CROWDING * to_twins).tolist(), strict=True))
 
 
 def _said(turns: Sequence[tuple[str, str]]) -> set[str]:

@@ -21,7 +21,7 @@ from critgraph.stages.in_view import InView
 from critgraph.stages.notes import standing_rules
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.predict import predict_from, predict_modes
-from critgraph.stages.retrieve import bank_profile, fit, retrieve, rules_like, search
+from critgraph.stages.retrieve import bank_profile, fit, retrieve, rules_on
 from critgraph.stages.trial import trial, try_question
 from critgraph.stages.turn import Turn
 from critgraph.steps import Step
@@ -159,7 +159,5 @@ class Coach:
 
 
 def _like(view: InView, text: str) -> list[Lesson]:
-    """The rules that bear on a call or its result, where there are too many for all to be in view."""
-    if not view.has_unseen_rules:
-        return []
-    return rules_like(view, search(view, shortened(text, _MOST_SEARCHED)))[: view.pipeline.k]
+    """The rules that bear on a call or its result."""
+    return rules_on(view, shortened(text, _MOST_SEARCHED), view.pipeline.k)

@@ -67,7 +67,8 @@ _CONTACTS = [
     rf"\b(\d{{1,5}}[A-Za-z]?,? (?:{_WORD} ){{1,3}}(?i:street|st|road|rd|avenue|ave|lane|ln|drive|close|court|way|"
     rf"place|terrace|crescent|boulevard|blvd|square|row|gardens|mews|grove|hill|walk|parade)\b(?:, {_PART})?)",
     r"\b(\d{1,5} (?:[a-z]{3,20} ){1,2}(?:street|road|avenue|lane))\b(?<!the street)(?<!the road)",
-    rf"\b({_CAPITAL}\w{{2,30}}(?:straße|strasse|weg|gasse|straat|gatan) \d{{1,4}}|"
+    rf"\b({_CAPITAL}\w{{2,30}}(?:stra(?:ß|ss)e|weg|gasse|platz|straat|laan|gatan?|gade|vägen|ve[ij]|veien|katu)"
+    r" \d{1,4}|"
     rf"(?:\d{{1,4}},? )?(?i:rue|calle|avenida) (?:[a-z]{{2,3}} ){{0,2}}{_WORD}(?: \d{{1,4}})?)",
 ]
 _FIELD = re.compile(r"""["'](\w{1,40})\\?["']: ?(?:\\?"([^"\\\n]{2,200})|'([^'\n]{2,200})|(\d{3,30}))""")

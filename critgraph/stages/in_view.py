@@ -39,12 +39,6 @@ class InView:
     def has_unseen_rules(self) -> bool:
         return any(card.id not in self._lessons and card.id not in self._withheld for card in self.rules)
 
-    @property
-    def standing(self) -> list[str]:
-        """The ids of the lessons that have nothing to show beyond their rule in the system message."""
-        examples = {card.id for card in self.rules if card.example}
-        return [id_ for id_ in self._places.get(SYSTEM, []) if id_ not in examples]
-
     def allowed(self, lessons: Iterable[Lesson]) -> list[Lesson]:
         """The lessons that do not conflict with the system prompt."""
         kept = []

@@ -52,34 +52,44 @@ def with_other_lessons(pipeline: Pipeline, turn: Turn) -> Step[Turn]:
     return other
 
 
-def rules_like(view: InView, found: Iterable[Lesson]) -> list[Lesson]:
-    """The best rules among some lessons that were found. A rule is short, so more are shown than of examples."""
-    return view.allowed(lesson for lesson in found if not lesson.shows_example)[: 2 * view.pipeline.k]
+def rules_on(view: InView, text: str, k: int, turn: Turn | None = None) -> list[Lesson]:
+    """Up to `k` rules that bear on a text, where there are too many for all to be in view.
 
-
-def search(view: InView, text: str, turn: Turn | None = None, without: Collection[str] = ()) -> list[Lesson]:
-    """Enough of the lessons that bear on a text to choose from. With a turn, the text is its question."""
-    k, scope = view.pipeline.k, view.pipeline.scope
+    With a turn, the text is its question.
+    """
+    if not view.has_unseen_rules:
+        return []
     modes, earlier = (turn.modes, turn.earlier) if turn else ((), ())
-    passed = [*without, *view.standing]
-    return view.bank.search(text, k and max(2 * k, _SIFTED), scope, modes=modes, earlier=earlier, without=passed)
+    found = view.bank.search_rules(text, max(k, _SIFTED), view.pipeline.scope, modes=modes, earlier=earlier)
+    return view.allowed(found)[:k]
 
 
 def _for_the_question(view: InView, turn: Turn, *, vary: bool) -> list[Lesson]:
+    rules = rules_on(view, turn.question, 2 * view.pipeline.k, turn)
+    if view.pipeline.method != "auto":
+        return rules + view.allowed(_covering_modes(view.bank, view.pipeline, turn))
+    return rules + _rules_on_modes(view, turn.modes) + _examples(view, turn, vary=vary)
+
+
+def _examples(view: InView, turn: Turn, *, vary: bool) -> list[Lesson]:
+    """The examples on like questions, then any that tuning pinned, which thereby open the prompt."""
     bank, pipeline = view.bank, view.pipeline
+    if not bank.has_examples(pipeline.scope):
+        return []
     tuning = None if "k" in pipeline.given else pipeline.tuning
-    # These go last, and thereby open the prompt.
     pinned = bank.visible(tuning.pinned, pipeline.scope) if tuning and tuning.pinned else []
-    alike = pipeline.method == "auto" and bank.has_examples(pipeline.scope)
-    found = search(view, turn.question, turn, [item.id for item in pinned]) if alike or view.has_unseen_rules else []
-    rules = rules_like(view, found)
-    if pipeline.method != "auto":
-        return rules + view.allowed(_covering_modes(bank, pipeline, turn))
-    examples = view.allowed(lesson for lesson in found if lesson.shows_example)
+    found = bank.search(
+        turn.question,
+        pipeline.k and max(pipeline.k, _SIFTED),
+        pipeline.scope,
+        modes=turn.modes,
+        earlier=turn.earlier,
+        without={*(lesson.id for lesson in pinned), *(card.id for card in view.rules if not card.example)},
+    )
+    found = view.allowed(lesson for lesson in found if lesson.shows_example)
     if tuning and tuning.showing.get("k") == 0:
-        examples = [lesson for lesson in examples if not tuning.covers(lesson)]
-    examples = varied(turn.question, examples, pipeline.k) if vary else examples[: pipeline.k]
-    return rules + _rules_on_modes(view, turn.modes) + examples + view.allowed(pinned)
+        found = [lesson for lesson in found if not tuning.covers(lesson)]
+    return (varied(turn.question, found, pipeline.k) if vary else found[: pipeline.k]) + view.allowed(pinned)
 
 
 def _rules_on_modes(view: InView, modes: Collection[str]) -> list[Lesson]:
