@@ -62,7 +62,7 @@ async def main():
     await run("Large, draft only", create_graph(models, rounds=0, **options))
     await run("Small, with revisions", create_graph(models, **options), generator="small")
     await run("Small drafts, large revises", create_graph(models, **options), generator="small", refiner="large")
-    learning = create_graph(models, bank=bank, save_fixes="shared", **options)
+    learning = create_graph(models, bank=bank, save_fixes="shared", verbatim=True, **options)
     await run("Large, with revisions", learning)
     await run(f"Large, on the same notes with {len(bank)} saved fixes", learning)
 

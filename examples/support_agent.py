@@ -5,7 +5,6 @@ Usage: python examples/support_agent.py CONFIG BANK
 The config's generator must be able to call tools.
 """
 
-import re
 import sys
 from dataclasses import dataclass
 
@@ -67,11 +66,10 @@ lesson = learn(
     scope="acme",
     correction="Delivery to Norway takes 12 working days, because parcels go through customs.",
     labeller=models["labeller"],
-    redact=lambda text: re.sub(r"\S+@\S+", "[email]", text),
     thread="monday",
     confirmed_by="sam",
 )
-print(f"\nLearned {lesson.id} {lesson.modes} from: {lesson.question}")
+print(f"\nLearned ({lesson.status}): {lesson.reason or lesson.rule}")
 
 chat("acme", "tuesday", "How many days until a parcel reaches Norway?")
 chat("zenith", "wednesday", "How many days until a parcel reaches Norway?")

@@ -228,17 +228,23 @@ def test_checked_extraction(example):
 
 def test_the_support_agent(example):
     def script(body):
+        prompts.append(str(body["messages"]))
         said = body["messages"][-1]["content"]
-        return call("refund", order_number=4411) if "4411" in said else "Twelve." if "12 working" in said else "Two."
+        if not body.get("tools"):
+            return "Delivery to Norway takes 12 working days."
+        if "4411" in said:
+            return call("refund", order_number=4411)
+        return "Twelve." if "12 working" in prompts[-1] else "Two."
 
+    prompts = []
     printed = example("support_agent.py", script)
     assert re.findall(r"(\w+)\.\nLessons used: (\d)", printed) == [
         ("Two", "0"),
         ("Twelve", "1"),
         ("Two", "0"),
-        ("Two", "0"),
+        ("Twelve", "1"),
     ]
-    assert "Write to me at [email]" in printed and printed.count("is refunded") == 1
+    assert "kari@" not in "".join(prompts[-4:]) and printed.count("is refunded") == 1
 
 
 def test_the_wheel_has_one_package_and_does_the_main_job(tmp_path):
@@ -256,7 +262,7 @@ def test_every_import_is_a_declared_dependency():
     declared = {re.match(r"[\w-]+", requirement)[0] for requirement in PROJECT["dependencies"]}
     declared |= {"pydantic-core", "sympy"}  # Pinned by pydantic and math-verify.
     extras = {"training/": {"accelerate", "datasets", "peft", "torch", "transformers", "trl"}}
-    extras |= {"datasets/files.py": {"pyarrow"}}
+    extras |= {"datasets/files.py": {"pyarrow"}, "bank/embedders.py": {"sentence-transformers"}}
     owners = packages_distributions()
     for file in ROOT.glob("critgraph/**/*.py"):
         allowed = declared.union(*(names for place, names in extras.items() if place in file.as_posix()))
