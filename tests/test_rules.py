@@ -57,7 +57,7 @@ def test_rules_open_the_one_system_message_whatever_is_asked(empty, caller, make
     assert [chunk.text for chunk, _ in streamed if chunk.text] == ["Of ", "course ", "not."]
     [[system, question]] = model.prompts
     assert system.type == "system" and system.text.endswith(PROMPT) and question.text == "¿Me devuelven el dinero?"
-    assert f"- {SALE}\n- For refund: {LOOK_UP}\n" in system.text and "Another" not in system.text
+    assert f"1. {SALE}\n2. For refund: {LOOK_UP}\n" in system.text and "Another" not in system.text
     state = made.get_state(thread()).values
     assert (state["critgraph"]["lessons"] if make is agent else [item["id"] for item in state["lessons"]]) == ids
 
@@ -114,7 +114,7 @@ def test_a_rule_on_a_tool_is_in_view_whenever_the_tool_may_be_called(empty):
 
 
 def test_past_the_budget_rules_are_found_at_each_step(tmp_path, caller):
-    bank, lost = CritBank(tmp_path), "When a parcel is LOST_IN_TRANSIT, offer to send it again."
+    bank, lost = CritBank(tmp_path), "For LOST_IN_TRANSIT, open a carrier claim."
     called, predicted = "Refunding an order takes a manager's approval.", "Never guess."
     crowd(bank)
     for rule in (SALE, lost, called):
@@ -215,6 +215,29 @@ def test_the_system_prompt_outranks_a_lesson_which_is_flagged(empty, fields):
         out = agent(model, empty, system_prompt=prompt).invoke(asks("What does delivery cost?"), thread())
         assert ("$5" not in model.texts[0], lesson.id in str(out["critgraph"]["warnings"])) == (conflicts, conflicts)
         assert [found.detail for found in empty.check(system_prompt=prompt)] == [prompt] * conflicts
+
+
+@pytest.mark.parametrize("make", [agent, graph])
+def test_among_many_rules_a_question_points_to_its_own_and_goes_on_doing_so(empty, make):
+    crowd(empty, 20)
+    empty.add_rule(SALE)
+    model = ScriptedModel("Fine.")
+    made = make(model, empty)
+    for turn in ("Can sale items be exchanged?", "Who painted a famous portrait in some museum?"):
+        made.invoke(asks(turn), thread())
+    assert "at rules 21 in" in model.prompts[0][1].text and "at rules" not in model.prompts[1][-1].text
+    assert only_grows(model) and model.texts[1].count(SALE) == 1
+
+
+def test_an_instruction_that_may_outdate_a_rule_is_repeated_where_it_matters(tmp_path):
+    bank, newer = CritBank(tmp_path), "Take complaints through the form on our website."
+    bank.add_rule("Complaints are made by letter.")
+    model = ScriptedModel("Fine.")
+    made = agent(model, bank, system_prompt=f"{PROMPT} {newer}")
+    for turn in ("How do I make a complaint?", "Who painted a famous portrait in some museum?"):
+        made.invoke(asks(turn), thread())
+    assert model.prompts[0][1].text.endswith(newer) and model.texts[1].count(newer) == 2 and only_grows(model)
+    assert newer not in repr(made.get_state(thread()).values)
 
 
 def test_rules_are_dropped_by_halves_when_they_overflow(empty, server):

@@ -98,6 +98,68 @@ def test_what_a_passing_rule_replaces_comes_back_when_it_expires(bank):
     assert in_use(bank) == [usual.rule] and bank.search("returns take") == [usual]
 
 
+def days(number):
+    return f"Returns take {number} days."
+
+
+@pytest.mark.parametrize("middle", [{"scope": "acme"}, {"expires_at": "2999-01-31"}])
+def test_a_hidden_rule_stays_away_when_what_hid_it_is_replaced(bank, middle):
+    bank.add_rule(days(30), tools=["refund"])
+    bank.add_rule(days(60), **middle)
+    last = bank.add_rule(days(90), scope=middle.get("scope"))
+    assert (in_use(bank, last.scope), last.tools) == ([days(90)], ["refund"])
+
+
+def test_a_scopes_override_outlasts_changes_to_the_shared_rule(bank):
+    for number, scope in [(30, None), (60, "acme"), (45, None), (50, None)]:
+        bank.add_rule(days(number), scope=scope)
+    assert (in_use(bank), in_use(bank, "acme")) == ([days(50)], [days(60)])
+
+
+def test_an_edit_that_says_nothing_new_replaces_nothing(bank):
+    usual, _ = bank.add_rule(days(30)), bank.add_rule(days(60), expires_at="2999-01-31")
+    bank.edit(usual.id, tools=["refund"])
+    assert bank.add_rule(days(60)).expires_at.year == 2999 and in_use(bank) == [days(60)]
+
+
+def test_a_correction_keeps_the_other_lessons_of_its_conversation(bank, caplog):
+    messages = [("user", WINDOW), ("ai", "Never.")]
+    learn(bank, messages, shared=True, rule="Look the order up.")
+    usual = learn(bank, messages, shared=True, rule=days(30), correction="30 days.")
+    passing = learn(bank, messages, shared=True, rule=days(60), correction="60 days.", expires_at="2999-01-31")
+    assert in_use(bank) == ["Look the order up.", days(60)]
+    bank.edit(passing.id, expires_at="2020-01-31")
+    assert in_use(bank) == ["Look the order up.", days(30)]
+    with pytest.raises(InputError, match="new rule too"):
+        bank.edit(usual.id, correction="90 days.")
+    bank.remove(usual.id)
+    assert passing.id in caplog.messages[-1]
+
+
+def test_a_rejected_thumbs_down_stays_rejected(bank):
+    messages = [("user", WINDOW), ("ai", "Never."), ("user", "Wrong!")]
+    bank.retire(learn(bank, messages, shared=True).id)
+    assert learn(bank, messages, shared=True).status == "retired"
+
+
+def test_importing_a_list_of_rules_again_undoes_no_later_work(bank, tmp_path, caplog):
+    (file := tmp_path / "rules.csv").write_text(f"rule\n{days(30)}\nBe kind.\nAsk first.\nSign off.\n")
+    _, kind, ask, sign = bank.import_file(file)
+    bank.add_rule(days(60)), bank.remove(kind.id), bank.retire(ask.id), bank.edit(sign.id, rule="Sign as Acme.")
+    assert bank.import_file(file) == [] and in_use(bank) == ["Sign as Acme.", days(60)]
+    assert caplog.text.count("was left out") == 4
+
+
+def test_a_trimmed_export_exposes_no_conversation_and_an_old_one_brings_no_placeholder(bank, tmp_path):
+    rows = [
+        {"id": "0" * 16, "rule": "Be kind.", "question": "I am Ann.", "mistake": "No."},
+        {"id": "1" * 16, "question": "Why?", "mistake": "No.", "critique": "This answer was reported as wrong."},
+    ]
+    (tmp_path / "in.json").write_text(json.dumps(rows))
+    private, old = bank.import_file(tmp_path / "in.json")
+    assert (private.verbatim, old.verbatim, old.critique) == (False, True, None)
+
+
 def test_in_doubt_both_stay_and_a_person_is_shown_both(cli, caplog):
     bank = CritBank("b")
     old, new = bank.add_rule("Sale items can be refunded."), bank.add_rule("Sale items can only be exchanged.")

@@ -99,9 +99,10 @@ class View:
 
     @cached_property
     def rules(self) -> list[Card]:
-        """The lessons that have a rule, oldest first. Of several with the same words and tools, only the first."""
+        """The lessons that have a rule: the shared and then the scope's own, each oldest first, and no rule twice."""
         distinct: dict[tuple[str, ...], Card] = {}
-        for card in oldest_first(card for card in self.cards.values() if card.rule):
+        cards = oldest_first(card for card in self.cards.values() if card.rule)
+        for card in sorted(cards, key=lambda card: card.scope is not None):
             distinct.setdefault((plain(card.rule or ""), *card.tools), card)
         return list(distinct.values())
 
@@ -131,6 +132,10 @@ class Catalogue:
         return self._views(scope, source_models, self._expiries[passed - 1] if passed else float("-inf"))
 
     @cached_property
+    def _shared_successors(self) -> list[Card]:
+        return oldest_first(card for card in self.cards.values() if card.replaces and card.scope is None)
+
+    @cached_property
     def _expiries(self) -> list[float]:
         return sorted(card.expires_at for card in self.active.values() if card.expires_at is not None)
 
@@ -144,8 +149,14 @@ class Catalogue:
             id_
             for card in cards.values()
             for id_ in card.replaces
-            if id_ in cards and only_hides(card, cards[id_].scope)
+            if id_ in self.cards and only_hides(card, self.cards[id_].scope)
         }
+        # A scope that has overridden a shared lesson overrides its successors too.
+        overridden = {id_ for card in cards.values() if card.scope for id_ in card.replaces if id_ in hidden}
+        for card in self._shared_successors if overridden else ():
+            if overridden.intersection(card.replaces):
+                overridden.add(card.id)
+        hidden |= overridden
         return View(
             card
             for id_, card in cards.items()

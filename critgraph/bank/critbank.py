@@ -227,18 +227,22 @@ class CritBank:
     def remove(self, *ids: str, by: str | None = None) -> None:
         """Erase lessons for good: from the bank, its history and a build's journal. If any id is unknown, none is.
 
-        Earlier reports of the same mistake that they replaced go too, since they hold the same conversation.
+        Earlier reports of the same mistake that they replaced go too, since they hold the same conversation. Any
+        other lesson from that conversation is named in a warning.
         """
         with self._writing():
             draft = Draft(self._store, self.location, self._finder.rivals)
             undone = {entry.lesson for entry in self._store.history(lessons=ids) if entry.before}
             erased = set(ids)
-            for lesson in draft.require([id_ for id_ in ids if id_ not in undone or draft.find(id_)]):
+            lessons = draft.require([id_ for id_ in ids if id_ not in undone or draft.find(id_)])
+            for lesson in lessons:
                 replaced = filter(None, map(draft.find, lesson.replaces if lesson.question else ()))
                 erased |= {older.id for older in replaced if older.incident == lesson.incident}
             forget_replies(journal_path(self.folder, self.uid), erased)
             marks = [Edit(erased_mark(id_), None, None) for id_ in erased]
             self._store.erase(erased, entries_for(REMOVE, by, marks))
+            if others := self._finder.other_reports(lessons):
+                logger.warning("These lessons hold the same conversation, and remain: %s.", ", ".join(others))
 
     def history(self, id: str | None = None) -> list[Change]:
         """Who changed what and when, newest first: in the whole bank, or in one lesson."""
@@ -278,6 +282,11 @@ class CritBank:
         """The sentence of a system prompt that a lesson conflicts with, if there is one."""
         with self._failing_to("embed text for"):
             return self._finder.overruled(lesson, system_prompt)
+
+    def instructions_near(self, question: str, lessons: Sequence[Lesson], system_prompt: str) -> list[str]:
+        """The one or two sentences of a system prompt that bear on a question, and may outdate one of the lessons."""
+        with self._failing_to("embed text for"):
+            return self._finder.instructions_near(question, lessons, system_prompt, self.min_similarity)
 
     def reembed(self, embedder: Embeddings) -> None:
         """Make every lesson's vectors again with another embedder. Until that is done, the bank keeps its old ones."""

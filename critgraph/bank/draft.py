@@ -1,14 +1,17 @@
 """Working out a change to a bank before it is written: merging, replacing, importing and undoing."""
 
+import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from critgraph.bank.catalogue import only_hides
 from critgraph.bank.files import ImportedRow
 from critgraph.bank.history import REMOVE, Edit, Entry, as_changes, erased_mark, fingerprint
-from critgraph.bank.lesson import Lesson
+from critgraph.bank.lesson import Lesson, plain
 from critgraph.bank.store import Store
 from critgraph.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 Rivals = Callable[[Lesson], Iterable[tuple[Lesson, bool]]]
 """The stored lessons that a lesson may contradict, each with whether it surely does."""
@@ -51,6 +54,8 @@ class Draft:
     def update(self, ids: Collection[str], fields: dict[str, Any]) -> list[str]:
         """Give fields new values. A lesson that is now active replaces what it contradicts."""
         for lesson in self.require(ids):
+            if "correction" in fields and not (lesson.verbatim or "rule" in fields or fields.get("verbatim")):
+                raise InputError(f"Models are shown only the rule of lesson {lesson.id}. Give its new rule too.")
             self._put(changed := lesson.changed(**fields))
             if "replaces" in fields:
                 self._check_replaces(changed)
@@ -60,15 +65,19 @@ class Draft:
     def import_rows(self, rows: Sequence[ImportedRow]) -> list[str]:
         """Add new rows, and apply exported ones as edits, unless a lesson has changed since it was exported."""
         self._load([row.lesson.id for row in rows])
-        absent = [row.lesson.id for row in rows if row.exported and not self.find(row.lesson.id)]
+        absent = [row.lesson.id for row in rows if not self.find(row.lesson.id)]
         marked = {entry.lesson for entry in self._store.history(lessons=[*absent, *map(erased_mark, absent)])}
+        erased = {id_ for id_ in absent if erased_mark(id_) in marked and id_ not in marked}
         ids, conflicts = [], []
         for row in rows:
             lesson, stored = row.lesson, self._before.get(row.lesson.id)
             if not row.exported:
-                ids.append(self._merge(lesson))
+                if lesson.id in erased or (stored and _has_moved_on(stored, lesson)):
+                    logger.warning("%s was left out, since its lesson has been erased, retired or reworded.", row.where)
+                else:
+                    ids.append(self._merge(lesson))
             elif stored is None:
-                if erased_mark(lesson.id) in marked and lesson.id not in marked:
+                if lesson.id in erased:
                     conflicts.append(f"{row.where}: lesson {lesson.id} has been erased.")
                 ids.append(self._put(lesson))
             elif (edited := _edited(stored, row)).incident != stored.incident:
@@ -136,26 +145,42 @@ class Draft:
 
         The lessons of one change are equally new, so none is taken to contradict another.
         """
-        together = set(ids)
-        for lesson in self.require(ids):
-            stored = self._before[lesson.id]
-            if lesson.status != "active" or lesson.expired or lesson is stored:
+        changed = [lesson for lesson in self.require(ids) if lesson is not self._before[lesson.id]]
+        together = {lesson.id for lesson in changed}
+        for lesson in changed:
+            if lesson.status != "active" or lesson.expired:
                 continue
-            surely, conflicts = [], []
-            for rival, sure in self._rivals(lesson) if lesson.rule or examples_too else ():
-                if rival.id in together:
-                    continue
-                if sure and (newest or rival.created_at <= lesson.created_at):
-                    surely.append(rival.id)
-                elif rival.id not in lesson.replaces:
-                    conflicts.append(rival.id)
-            replaces = [id_ for id_ in dict.fromkeys(lesson.replaces + surely) if id_ != lesson.id]
-            self._put(lesson.model_copy(update={"replaces": replaces, "conflicts": conflicts, "reason": None}))
+            stored = self._before[lesson.id]
+            in_use = stored if stored and stored.status == "active" and not stored.expired else None
+            surely, conflicts = [], lesson.conflicts
+            is_news = not in_use or (lesson.rule, lesson.correction) != (in_use.rule, in_use.correction)
+            if is_news and (lesson.rule or examples_too):
+                rivals = [(rival, sure) for rival, sure in self._rivals(lesson) if rival.id not in together]
+                surely = [item.id for item, sure in rivals if sure and (newest or item.created_at <= lesson.created_at)]
+                conflicts = [rival.id for rival, _ in rivals]
             # One that it retired earlier may have been brought back on purpose.
-            done = stored.replaces if stored and stored.status == "active" and not stored.expires_at else []
-            for older in filter(None, map(self.find, replaces)):
-                if older.scope == lesson.scope and (older.id not in done or older.id in surely):
-                    self._give_way(older, lesson)
+            done = in_use.replaces if in_use and not in_use.expires_at else []
+            self._replace(lesson, [id_ for id_ in lesson.replaces if id_ not in done] + surely, conflicts)
+
+    def _replace(self, lesson: Lesson, ids: Sequence[str], conflicts: Sequence[str]) -> None:
+        """Put a lesson in the place of others, and of any that those were hiding."""
+        replaced = {item.id: item for item in map(self.find, ids) if item and item.scope in (None, lesson.scope)}
+        for older in list(replaced.values()):
+            hidden = (item for item in map(self.find, older.replaces) if item and only_hides(older, item.scope))
+            replaced |= {item.id: item for item in hidden if older.status == "active"}
+        replaced.pop(lesson.id, None)
+        fields = {
+            "replaces": list(dict.fromkeys([*lesson.replaces, *replaced])),
+            "conflicts": [id_ for id_ in conflicts if id_ not in replaced and id_ not in lesson.replaces],
+            "reason": None,
+        }
+        if not (lesson.question or lesson.tools):
+            inherited = (tool for older in replaced.values() if not older.question for tool in older.tools)
+            fields["tools"] = list(dict.fromkeys(inherited))
+        self._put(lesson.model_copy(update=fields))
+        for older in replaced.values():
+            if older.scope == lesson.scope:
+                self._give_way(older, lesson)
 
     def _give_way(self, older: Lesson, newer: Lesson) -> None:
         fields: dict[str, Any] = {"replaces": [id_ for id_ in older.replaces if id_ != newer.id]}
@@ -170,7 +195,16 @@ def _must_stay_apart(lesson: Lesson, stored: Lesson) -> bool:
         return True
     if lesson.status == "pending":
         return lesson.report_id != stored.report_id
-    return bool(lesson.question and lesson.rule and stored.rule and lesson.rule != stored.rule)
+    return _reworded(stored, lesson)
+
+
+def _reworded(stored: Lesson, lesson: Lesson) -> bool:
+    return bool(lesson.rule and stored.rule and plain(lesson.rule) != plain(stored.rule))
+
+
+def _has_moved_on(stored: Lesson, row: Lesson) -> bool:
+    """Whether a row with no id is an old state of a lesson, as when one file is imported twice."""
+    return (stored.status == "retired" != row.status) or (not row.question and _reworded(stored, row))
 
 
 def _edited(stored: Lesson, row: ImportedRow) -> Lesson:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from critgraph.bank.lesson import ID, Lesson, Mode
+from critgraph.bank.lesson import ID, NO_CRITIQUE, Lesson, Mode
 from critgraph.errors import InputError
 from critgraph.ready import STARTER, ready_file, ready_modes
 from critgraph.tables import Row, csv_line, is_delimited, read_rows, unguarded
@@ -57,7 +57,7 @@ def read_lessons(path: Path, scope: str | None = None) -> list[ImportedRow]:
 
 
 def _imported(where: str, row: dict[str, Any], scope: str | None, *, delimited: bool) -> ImportedRow:
-    fields = {name: row[name] for name in _FIELDS if row.get(name) not in (None, "")}
+    fields = {name: row[name] for name in _FIELDS if row.get(name) not in (None, "", NO_CRITIQUE)}
     if not ID.fullmatch(id_ := str(fields.pop("id", "")).strip().lower()):
         fields.pop("revision", None)
     elif delimited:  # Only an exported row's apostrophes are ours.
@@ -75,8 +75,9 @@ def _imported(where: str, row: dict[str, Any], scope: str | None, *, delimited: 
             fields[name] = fields[name].strip().lower() if name == "status" else fields[name].strip()
     if scope and fields.setdefault("scope", scope) != scope:
         raise InputError(f"{where} belongs to the scope {fields['scope']!r}, not to {scope!r}.")
-    # A row that was exported with a revision may be a private conversation, so it must say that it is verbatim.
-    private = {"verbatim": False} if row.get("revision") and fields.get("question") else {}
+    # An exported row of format 2 may be a private conversation, so it must say that it is verbatim.
+    format_2 = row.get("revision") or ("id" in fields and "rule" in row)
+    private = {"verbatim": False} if format_2 and "question" in fields else {}
     return ImportedRow(where, Lesson.parse(private | fields, where), row.keys() & _FIELDS, set(fields))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 
+import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from critgraph.bank.catalogue import Catalogue, oldest_first
@@ -12,14 +13,17 @@ from critgraph.bank.lesson import Lesson, plain
 from critgraph.bank.queries import queries, with_topic
 from critgraph.bank.selection import crowding, in_force, most_alike, names_status, shared_words, statuses
 from critgraph.bank.shapes import by_shape
-from critgraph.bank.store import Store, Vector
+from critgraph.bank.store import Store, Vector, batches
 from critgraph.bank.vectors import Vectors
 from critgraph.errors import BankError
 from critgraph.rules.conflicts import Claim, Instructions, Verdict, compare
+from critgraph.rules.facts import sentences
 
 _FEWEST_CANDIDATES = 64
 _NEWEST_ON_A_TOOL = 40
 _MOST_COMPARED = 20
+_MOST_REPEATED = 2
+_FLOOR_FOR_INSTRUCTIONS = 0.57  # of min_similarity
 _FLOOR_FOR_RULES = 0.8  # of min_similarity. A rule that does not apply misleads a model less than an example does.
 
 
@@ -134,11 +138,34 @@ class Finder:
             twins = [card.id for card in cards if card.rule and plain(card.rule) in outdated.values()]
             yield from ((twin, True) for twin in self._read([id_ for id_ in twins if id_ not in outdated]))
 
+    def other_reports(self, lessons: Sequence[Lesson]) -> list[str]:
+        """The ids of the stored lessons that come from the same private conversations as these."""
+        incidents = [lesson.incident for lesson in lessons if lesson.question and not lesson.verbatim]
+        scopes = {incident[0] for incident in incidents}
+        cards = self._store.catalogue().cards.values() if scopes else ()
+        private = [card.id for card in cards if card.scope in scopes and card.learnt and not card.example]
+        return [other.id for ids in batches(private) for other in self._read(ids) if other.incident in incidents]
+
     def overruled(self, lesson: Lesson, system_prompt: str) -> str | None:
         if not (system_prompt and (claim := claim_of(lesson))):
             return None
         sentence: str | None = self._conflict(system_prompt, claim)
         return sentence
+
+    def instructions_near(
+        self, question: str, lessons: Sequence[Lesson], system_prompt: str, min_similarity: float
+    ) -> list[str]:
+        if not (lessons and (said := sentences(system_prompt))):
+            return []
+        vectors = self.vectors.of_statements(said)
+        to_question = (vectors @ self.vectors.of_statements(queries([], question)).T).max(axis=1)
+        scores: dict[int, float] = {}
+        for keys in self._store.vectors([lesson.id for lesson in lessons]).values():
+            to_lesson = vectors @ keys.sum(axis=0) / (np.linalg.norm(keys.sum(axis=0)) or 1)
+            for at in np.argsort(-to_lesson)[:_MOST_REPEATED].tolist():
+                if to_lesson[at] >= min_similarity and to_question[at] >= _FLOOR_FOR_INSTRUCTIONS * min_similarity:
+                    scores[at] = max(scores.get(at, 0), float(to_lesson[at] + to_question[at]))
+        return [said[at] for at in sorted(scores, key=lambda at: -scores[at])[:_MOST_REPEATED]]
 
     def _compare(self, lesson: Lesson, claim: Claim, other: Lesson, theirs: Claim) -> Verdict:
         # One mistake has one right reply, however the two are worded.
@@ -164,8 +191,8 @@ class Finder:
             return {}
         if (nearest := view.searches.get(key := (count, *texts))) is None:
             self._check_once()
-            vectors = self.vectors.of_texts([text for text in texts if text.strip()])
-            view.remember(key, nearest := self._nearest_to(vectors.values(), count, scope))
+            vectors = self.vectors.of_statements([text for text in texts if text.strip()])
+            view.remember(key, nearest := self._nearest_to(vectors, count, scope))
         return dict(nearest)
 
     def _nearest_to(self, vectors: Iterable[Vector], count: int, scope: str | None) -> dict[str, float]:

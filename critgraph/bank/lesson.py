@@ -15,6 +15,8 @@ from critgraph.validation import MAX_CHARACTERS, Checked, checked_scope
 
 MAX_IN_ALL = 1_000_000
 MAX_RULE = 2000
+NO_CRITIQUE = "This answer was reported as wrong."
+"""What format 1 and its exports have for a missing critique."""
 Status = Literal["active", "pending", "retired"]
 
 
@@ -40,9 +42,9 @@ def _one_line(name: str) -> str:
     return " ".join(_not_blank(name).split())
 
 
-def _not_a_number(time: object) -> object:
+def _iso_time(time: object) -> object:
     """pydantic would read a number of days, or a spreadsheet's serial date, as seconds since 1970."""
-    if isinstance(time, int | float) or (isinstance(time, str) and re.fullmatch(r"[\d.\s]+", time)):
+    if isinstance(time, int | float) or (isinstance(time, str) and not re.match(r"\d{4}-\d\d-\d\d", time)):
         raise ValueError("must be a date or a time, such as 2027-03-01 or 2027-03-01T18:00+01:00")
     return time
 
@@ -114,7 +116,7 @@ class Lesson(Checked, frozen=True):
     scope: Annotated[str | None, AfterValidator(checked_scope)] = None
     status: Status = "active"
     reason: _Optional = None
-    expires_at: Annotated[_Time | None, BeforeValidator(_not_a_number)] = None
+    expires_at: Annotated[_Time | None, BeforeValidator(_iso_time)] = None
     replaces: _Ids = []
     conflicts: _Ids = []
     source_model: _Optional = None
@@ -198,7 +200,7 @@ class Lesson(Checked, frozen=True):
             critique="\n\n".join(known + added) if added else self.critique,
             tools=self.tools + newer.tools,
             correction=newer.correction or self.correction,
-            expires_at=newer.expires_at,
+            expires_at=newer.expires_at or (None if self.expired else self.expires_at),
             replaces=self.replaces + newer.replaces,
             source_model=self.source_model or newer.source_model,
             labelled_by=self.labelled_by or newer.labelled_by,

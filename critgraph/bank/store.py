@@ -10,15 +10,12 @@ from numpy.typing import NDArray
 
 from critgraph.bank.catalogue import Catalogue
 from critgraph.bank.history import Edit, Entry
-from critgraph.bank.lesson import Lesson, Message
+from critgraph.bank.lesson import NO_CRITIQUE, Lesson, Message
 
 T = TypeVar("T")
 Vector = NDArray[np.float32]
 VectorsOf = Callable[[Collection[str]], Mapping[str, Vector]]
 """From lessons' ids to their vectors. A lesson has one row for each of its keys."""
-
-_NO_CRITIQUE = "This answer was reported as wrong."
-"""What format 1 stored for a missing critique."""
 
 
 class Store(Protocol):
@@ -58,7 +55,7 @@ class Store(Protocol):
 def stored_lesson(text: str) -> Lesson:
     """A lesson from the record, of any format. It was checked on its way in, and a search reads dozens."""
     fields = json.loads(text)
-    if "rule" not in fields and fields["critique"] == _NO_CRITIQUE:
+    if "rule" not in fields and fields["critique"] == NO_CRITIQUE:
         fields["critique"] = None
     fields["history"] = [Message.model_construct(**turn) for turn in fields["history"]]
     for name in ("created_at", "expires_at"):

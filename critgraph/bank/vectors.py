@@ -1,7 +1,7 @@
 """Texts as unit vectors, and recognising the embedder that made a bank's."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from critgraph.bank.lesson import Lesson
 from critgraph.bank.store import Vector, batches
 
 _PROBE = "A bank recognises its embedder by the vector of this sentence."
+_MOST_RECENT = 8192
 _SAME_EMBEDDER = 0.97  # A model in 8 bits rounds a little differently on another processor.
 
 
@@ -20,7 +21,19 @@ class Vectors:
 
     def __init__(self, embedder: Embeddings) -> None:
         self.embedder = embedder
-        self.of_statement: Callable[[str], Vector] = lru_cache(8192)(lambda text: self.of_texts([text])[text])
+        self._recent: dict[str, Vector] = {}
+
+    def of_statements(self, texts: Sequence[str]) -> Vector:
+        """A row for each of some texts that are likely to be wanted again, as a system prompt's sentences are."""
+        if len(self._recent) > _MOST_RECENT:
+            self._recent = {}
+        recent = self._recent  # Another thread may replace it.
+        recent.update(self.of_texts({text for text in texts if text not in recent}))
+        return np.array([recent[text] for text in texts])
+
+    def of_statement(self, text: str) -> Vector:
+        vector: Vector = self.of_statements([text])[0]
+        return vector
 
     def of_texts(self, texts: Collection[str]) -> dict[str, Vector]:
         return {

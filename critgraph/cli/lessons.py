@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from critgraph.cli.options import DEFAULT_CONFIG, Bank, By, ConfigFile, Embedder, Json, OnlyScope, open_bank, owner
-from critgraph.cli.output import excerpt, say, say_json, section
+from critgraph.cli.output import excerpt, note, say, say_json, section
 from critgraph.errors import InputError
 
 if TYPE_CHECKING:
@@ -46,8 +46,12 @@ def add(
     fields |= {"question": question, "mistake": mistake, "critique": critique, "correction": correction}
     fields |= {"expires_at": expires_at, "replaces": replaces, "source_model": source_model, "labelled_by": labelled_by}
     Lesson.parse(fields, "The lesson")  # Before a new bank is made for it.
-    lesson = open_bank(bank, embedder, config, create=True).add(by=by, **fields)
+    opened = open_bank(bank, embedder, config, create=True)
+    lesson = opened.add(by=by, **fields)
     say_json(lesson.to_json()) if as_json else say(lesson.id)
+    for verb, ids in [("replaces", lesson.replaces), ("may contradict", lesson.conflicts)]:
+        for other in filter(None, map(opened.find, ids)):
+            note(f"It {verb} {statement(other)}")
 
 
 def list_lessons(

@@ -17,8 +17,7 @@ from critgraph.middleware.system_message import with_rules
 from critgraph.models.prompting import paragraphs, quote
 from critgraph.stages.answering import GENERATOR, Placed, answer_prompt, between, for_an_agent
 from critgraph.stages.conclude import perform, progress
-from critgraph.stages.in_view import InView
-from critgraph.stages.notes import standing_rules
+from critgraph.stages.in_view import InView, placed
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.predict import predict_from, predict_modes
 from critgraph.stages.retrieve import bank_profile, fit, retrieve, rules_on
@@ -96,17 +95,20 @@ class Coach:
 
     def request(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         """A copy of the agent's request, with the lessons and the warnings in it."""
-        pipeline, turn, placed = self.pipeline, self.turn, self.turn.placed()
+        pipeline, turn, added = self.pipeline, self.turn, placed(self.pipeline, self.turn)
         first = len(turn.messages) - len(request.messages)  # The turn has the system message too.
         messages = [
             between("", message, _REPEATED) if turn.place_of(at) in self.memory["warned"] else message
             for at, message in enumerate(request.messages, first)
         ]
-        in_messages = Placed(by_message={at - first: lessons for at, lessons in placed.by_message.items()})
+        in_messages = Placed(
+            examples={at - first: examples for at, examples in added.examples.items()},
+            advice={at - first: advice for at, advice in added.advice.items()},
+        )
         prompt: Any = answer_prompt(
             for_an_agent(GENERATOR), pipeline.prompts, pipeline.task, None, messages, in_messages, pipeline.layout
         )
-        return with_rules(request.override(messages=prompt), standing_rules(placed.standing))
+        return with_rules(request.override(messages=prompt), added.standing)
 
     def schemas(self, names: Collection[str] | None = None) -> str:
         """The agent's tools as text, for a model that cannot be given them."""
@@ -159,5 +161,7 @@ class Coach:
 
 
 def _like(view: InView, text: str) -> list[Lesson]:
-    """The rules that bear on a call or its result."""
-    return rules_on(view, shortened(text, _MOST_SEARCHED), view.pipeline.k)
+    """The rules that bear on a call or its result, where there are too many for all to be in view."""
+    if not view.has_unseen_rules:
+        return []
+    return list(filter(view.is_new, rules_on(view, shortened(text, _MOST_SEARCHED))[: view.pipeline.k]))

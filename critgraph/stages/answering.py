@@ -13,7 +13,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from critgraph.bank import Lesson
 from critgraph.conversation import Conversation, calls_of, line
 from critgraph.models.prompting import Prompt, Replacement, escape, estimate_tokens, paragraphs, quote, transcript
-from critgraph.stages.notes import Layout, found_examples, found_rules, shown_parts, standing_rules
+from critgraph.stages.notes import Layout, found_examples, shown_parts
 from critgraph.tasks import Task
 from critgraph.thinking import split_thinking
 
@@ -25,15 +25,21 @@ _LONGEST_REPEATED = 80
 _STEPS = "These tools have already been called for this request. No more can be called."
 
 ByMessage = Mapping[int, Sequence[Lesson]]
-"""Lessons by the index of the message that carries them."""
+"""Examples by the index of the message that carries them."""
 
 
 @dataclass(frozen=True)
 class Placed:
-    """The lessons of a prompt: the rules that open it, and those in each question that was sent or tool's result."""
+    """What a bank adds to a prompt. The mappings are by the index of a question that was sent, or of a tool's result.
 
-    standing: Sequence[Lesson] = ()
-    by_message: ByMessage = field(default_factory=dict)
+    Attributes:
+        standing: The rules that open the system message, as text.
+        advice: The text that follows a message: the rules found for it, and reminders of the system message.
+    """
+
+    standing: str = ""
+    examples: ByMessage = field(default_factory=dict)
+    advice: Mapping[int, str] = field(default_factory=dict)
 
 
 def between(before: str, message: BaseMessage, after: str) -> BaseMessage:
@@ -73,19 +79,18 @@ def _instructions_at(index: int, questions: ByMessage, instructions: str) -> str
 def _asked(
     question: BaseMessage, instructions: str, lessons: Sequence[Lesson], layout: Layout, steps: str, *, opens: bool
 ) -> list[BaseMessage]:
-    """One question with its lessons, for a model that has no tools."""
+    """One question with its examples, for a model that has no tools."""
     # Inside a conversation, an example turn could pass for something that the user said.
     fresh = opens and layout != "paper" and not steps
-    worked = (lesson for lesson in lessons if fresh and lesson.shows_example and lesson.correction)
-    as_turns = [lesson for lesson in worked if not (lesson.history or lesson.tools)]
+    as_turns = [lesson for lesson in lessons if fresh and lesson.correction and not (lesson.history or lesson.tools)]
     # Long instructions open the prompt once. There the server's prefix cache holds them.
     once = bool(as_turns) and estimate_tokens(instructions) > _LONGEST_REPEATED
     repeated = "" if once else instructions
     if notes := found_examples([lesson for lesson in lessons if lesson not in as_turns], layout):
         # Closed firmly, or a model may take the question for the next note and write a mistake for it.
-        before, after = paragraphs(found_rules(lessons), notes, _AFTER_NOTES), instructions
+        before, after = paragraphs(notes, _AFTER_NOTES), instructions
     else:
-        before, after = paragraphs(found_rules(lessons), _AFTER_EXAMPLES if lessons else None, repeated), ""
+        before, after = paragraphs(_AFTER_EXAMPLES if lessons else None, repeated), ""
     # The nearest example goes last, beside the question.
     examples = [turn for lesson in reversed(as_turns) for turn in _example(lesson, layout, repeated)]
     if once:
@@ -129,8 +134,7 @@ def _for_an_agent(
         if index < len(turns) and isinstance(turns[index], HumanMessage):
             opening = system_prompt if index == min(questions) else None
             notes = found_examples(lessons[::-1], layout)
-            closing = _AFTER_AGENT_NOTES if notes else _AFTER_EXAMPLES if lessons else None
-            before = paragraphs(opening, found_rules(lessons), notes, closing)
+            before = paragraphs(opening, notes, notes and _AFTER_AGENT_NOTES)
             turns[index] = between(before, turns[index], _instructions_at(index, questions, instructions))
     return turns
 
@@ -158,15 +162,17 @@ def answer_prompt(
     if talk.position is not None:
         turns[talk.position] = between("", turns[talk.position], task.example(talk.question) or "")
     if system_prompt is None and turns and isinstance(turns[0], SystemMessage):
-        turns[0] = between(standing_rules(placed.standing), turns[0], "")
+        turns[0] = between(placed.standing, turns[0], "")
     else:
-        system_prompt = paragraphs(standing_rules(placed.standing), system_prompt) or None
+        system_prompt = paragraphs(placed.standing, system_prompt) or None
     questions: dict[int, Sequence[Lesson]] = {talk.position or 0: []}
-    for index, lessons in placed.by_message.items():
+    for index, advice in placed.advice.items():
+        turns[index] = between("", turns[index], advice)
+    for index, examples in placed.examples.items():
         if isinstance(turns[index], HumanMessage):
-            questions[index] = lessons
+            questions[index] = examples
         else:
-            turns[index] = between("", turns[index], paragraphs(found_rules(lessons), found_examples(lessons, layout)))
+            turns[index] = between("", turns[index], found_examples(examples, layout))
     lessons = [lesson for index in sorted(questions, reverse=True) for lesson in questions[index]]
     laid_out = replace(prompt, instructions=task.instructions, build=partial(prompt.build, questions=questions))
     return laid_out.render(replacements, system_prompt=system_prompt, messages=turns, lessons=lessons, layout=layout)

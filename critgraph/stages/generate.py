@@ -7,6 +7,7 @@ from critgraph.models.agents import AgentModel
 from critgraph.models.calls import Call, ask
 from critgraph.stages.answering import GENERATOR, answer_prompt, for_an_agent
 from critgraph.stages.evidence import add_attempt
+from critgraph.stages.in_view import placed
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.turn import Turn
 from critgraph.steps import Step
@@ -20,7 +21,7 @@ def draft_prompt(pipeline: Pipeline, turn: Turn, *, agent: bool = False) -> list
         pipeline.task,
         pipeline.system_prompt,
         turn.conversation.messages,
-        turn.placed(),
+        placed(pipeline, turn),
         pipeline.layout,
     )
 

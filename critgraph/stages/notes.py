@@ -1,10 +1,11 @@
 """What a model is shown of a lesson, and in which words. All that reaches a prompt or a result passes through here."""
 
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from critgraph.bank.lesson import Lesson, Message
-from critgraph.models.prompting import estimate_tokens, paragraphs, quote, transcript
+from critgraph.models.prompting import escape, estimate_tokens, paragraphs, quote, transcript
 
 Layout = Literal["corrections", "critiques", "full", "paper"]
 """What is shown of an example. Each of the first three adds to the one before; `paper` has no correction."""
@@ -23,6 +24,8 @@ _BEFORE_FOUND = (
     "follow it and give its facts exactly, unless your system instructions say otherwise."
 )
 _FOR_A_JUDGE = "These rules also hold, unless the instructions say otherwise:"
+_POINTER = "(Not from the user: look first at rules {} in the system message. Do not mention their numbers.)"
+_QUOTED = "Your system instructions are newer, and hold wherever a rule differs. They say:"
 _PARTS = ("rule", "question", "mistake", "critique", "correction")
 
 
@@ -68,23 +71,39 @@ def note(lesson: Lesson, layout: Layout) -> str:
 
 def size(lesson: Lesson, layout: Layout) -> int:
     """About how many tokens a lesson adds to a prompt."""
-    return estimate_tokens(note(lesson, layout) if lesson.shows_example else _line(lesson))
+    return estimate_tokens(note(lesson, layout) if lesson.shows_example else f"- {_line(lesson)}")
 
 
 def standing_rules(lessons: Sequence[Lesson]) -> str:
     """The rules that open the system message."""
-    return paragraphs(_BEFORE_STANDING, _listed(lessons), _AFTER_STANDING) if lessons else ""
+    lines = (f"{number}. {_line(lesson)}" for number, lesson in enumerate(lessons, 1))
+    return paragraphs(_BEFORE_STANDING, quote("rules", "\n".join(lines)), _AFTER_STANDING) if lessons else ""
+
+
+def pointer(numbers: Sequence[int]) -> str:
+    """Sends a model to some of the rules in the system message, without showing them again."""
+    return _POINTER.format(", ".join(map(str, numbers))) if numbers else ""
+
+
+def quoted_instructions(sentences: Sequence[str]) -> str:
+    """Repeats sentences of the system prompt, where a model might otherwise follow an older rule."""
+    return " ".join([_QUOTED, *map(escape, sentences)]) if sentences else ""
+
+
+def sentence_id(sentence: str) -> str:
+    """Stands for a sentence of the system prompt in a thread's state, which keeps no text."""
+    return f"said-{zlib.crc32(sentence.encode(errors='replace')):08x}"
 
 
 def found_rules(lessons: Sequence[Lesson]) -> str:
     """Those of the lessons that are rules alone, for a user's turn or a tool's result."""
     rules = [lesson for lesson in lessons if not lesson.shows_example]
-    return paragraphs(_BEFORE_FOUND, _listed(rules)) if rules else ""
+    return paragraphs(_BEFORE_FOUND, quote("rules", _bulleted(rules))) if rules else ""
 
 
 def listed_rules(lessons: Sequence[Lesson]) -> str:
     """The lessons' rules, for a model that judges an answer which was meant to follow them."""
-    lines = "\n".join(_line(lesson) for lesson in lessons if lesson.rule)
+    lines = _bulleted(lesson for lesson in lessons if lesson.rule)
     return lines and f"{_FOR_A_JUDGE}\n{lines}"
 
 
@@ -94,10 +113,10 @@ def found_examples(lessons: Sequence[Lesson], layout: Layout) -> str:
     return paragraphs(NOTES, *notes) if notes else ""
 
 
-def _listed(lessons: Sequence[Lesson]) -> str:
-    return quote("rules", "\n".join(map(_line, lessons)))
+def _bulleted(lessons: Iterable[Lesson]) -> str:
+    return "\n".join(f"- {_line(lesson)}" for lesson in lessons)
 
 
 def _line(lesson: Lesson) -> str:
     on_tools = f"For {' and '.join(lesson.tools)}: " if lesson.tools and not lesson.question else ""
-    return f"- {on_tools}{lesson.rule}"
+    return f"{on_tools}{lesson.rule}"

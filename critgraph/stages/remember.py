@@ -122,30 +122,25 @@ class Recorder:
         """Label the lesson of an incident, have its rule written, and bank it.
 
         It takes effect if someone has said what is right, and it has something that is safe to show.
+        Below, `first` is the bank's first lesson on this mistake, and `same` is one from an equal report.
         """
         held = _UNCONFIRMED if not (report.correction or report.rule) else _ASKED_FOR if pending else None
-        known = yield from blocking(self.bank.find, report.id)
+        first = yield from blocking(self.bank.find, report.id)
         same = yield from blocking(self.bank.find, report.report_id)
-        same = same or (known if known and _repeats(report, known) else None)
+        same = same or (first if first and _repeats(report, first) else None)
+        if same and held and (same.status != "pending" or same.rule or same.verbatim):
+            return same  # Someone has decided on it, or may be reading it.
         if same and same.status == "active":
-            return same if held else (yield from self._add_to(same, incident, report))
-        # What a reviewer may be reading does not change, except by taking effect.
-        under_review = same if same and same.status == "pending" and (same.rule or same.verbatim) else None
-        if under_review and held:
-            return under_review
+            return (yield from self._add_to(same, incident, report))
         lesson, doubt = yield from self._with_rule(incident, (yield from self._labelled(incident, report)))
-        if held or doubt:
-            id_ = same.id if same else report.report_id if known else report.id
-            lesson = lesson.changed(id=id_, reason=" ".join(filter(None, [held, doubt])))
-            if doubt and not held:  # The reason may quote a private detail, so it stays in the bank.
-                self.warn(f"Lesson {id_} is pending. " + (_NO_RULE if doubt == _NO_RULE else _NO_SOUND_RULE))
-            return under_review or (yield from self._save(lesson))
-        if not same and known and known.status == "active" and known.rule and not report.correction:
-            return (yield from self._save(lesson.changed(id=report.report_id, status="active")))  # A second rule.
-        if earlier := same or known:
-            kept = {name: getattr(lesson, name) or getattr(earlier, name) for name in _KEPT}
-            lesson = lesson.changed(id=earlier.id, replaces=earlier.replaces + lesson.replaces, **kept)
-        return (yield from self._save(lesson.changed(status="active")))
+        if not (held or doubt):
+            return (yield from self._save(_in_effect(lesson, report, first, same)))
+        id_ = same.id if same else report.report_id if first else report.id
+        if not held:  # The reason may quote a private detail, so it stays in the bank.
+            self.warn(f"Lesson {id_} is pending. " + (_NO_RULE if doubt == _NO_RULE else _NO_SOUND_RULE))
+        if same and same.status == "pending" and same.rule:
+            return same
+        return (yield from self._save(lesson.changed(id=id_, reason=" ".join(filter(None, [held, doubt])))))
 
     def _save(self, lesson: Lesson) -> Step[Lesson]:
         return blocking(self.bank.save, lesson, by=lesson.confirmed_by, action=self.action)
@@ -190,6 +185,17 @@ class Recorder:
             # Not as the rule, which one hasty approval would put in every prompt.
             return lesson, f"{fault.reason} The labeller wrote: {shortened(rule, MAX_RULE)}"
         return lesson.changed(rule=rule), fault.reason if fault else None
+
+
+def _in_effect(lesson: Lesson, report: Lesson, first: Lesson | None, same: Lesson | None) -> Lesson:
+    """The lesson as active, under the id of an earlier report if it is only a new state of that."""
+    if not same and first and first.status == "active" and (first.rule or report.expires_at):
+        # Beside it. The bank then retires or hides the first, if this one contradicts it.
+        return lesson.changed(id=report.report_id, status="active")
+    if not (earlier := same or first):
+        return lesson.changed(status="active")
+    kept = {name: getattr(lesson, name) or getattr(earlier, name) for name in _KEPT}
+    return lesson.changed(id=earlier.id, status="active", replaces=earlier.replaces + lesson.replaces, **kept)
 
 
 def _repeats(report: Lesson, known: Lesson) -> bool:

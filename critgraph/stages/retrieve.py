@@ -13,6 +13,8 @@ from critgraph.stages.turn import Turn
 from critgraph.steps import Step
 
 _SIFTED = 16
+_FEW_RULES = 12
+"""Among more than this in a system message, a model needs a pointer to those that bear on the question."""
 
 
 def fit(lessons: Iterable[Lesson], tokens: int, layout: Layout) -> list[Lesson]:
@@ -36,7 +38,8 @@ def retrieve(pipeline: Pipeline, turn: Turn, tools: Collection[str] | None = Non
     def choose(bank: CritBank) -> InView:
         view = InView(bank, pipeline, turn)
         view.add_standing(turn.question_place, tools)
-        view.add(turn.question_place, _for_the_question(view, turn, vary=vary))
+        _add_rules(view, turn)
+        view.add(turn.question_place, _by_method(view, turn, vary=vary))
         return view
 
     if view := (yield from turn.read_bank(pipeline, choose)):
@@ -52,23 +55,28 @@ def with_other_lessons(pipeline: Pipeline, turn: Turn) -> Step[Turn]:
     return other
 
 
-def rules_on(view: InView, text: str, k: int, turn: Turn | None = None) -> list[Lesson]:
-    """Up to `k` rules that bear on a text, where there are too many for all to be in view.
-
-    With a turn, the text is its question.
-    """
-    if not view.has_unseen_rules:
-        return []
+def rules_on(view: InView, text: str, turn: Turn | None = None) -> list[Lesson]:
+    """The rules that bear on a text, best first. With a turn, the text is its question."""
     modes, earlier = (turn.modes, turn.earlier) if turn else ((), ())
-    found = view.bank.search_rules(text, max(k, _SIFTED), view.pipeline.scope, modes=modes, earlier=earlier)
-    return view.allowed(found)[:k]
+    k = max(2 * view.pipeline.k, _SIFTED)
+    return view.allowed(view.bank.search_rules(text, k, view.pipeline.scope, modes=modes, earlier=earlier))
 
 
-def _for_the_question(view: InView, turn: Turn, *, vary: bool) -> list[Lesson]:
-    rules = rules_on(view, turn.question, 2 * view.pipeline.k, turn)
+def _add_rules(view: InView, turn: Turn) -> None:
+    """Add the rules that bear on the question, or point to them, and repeat the instructions that may outdate them."""
+    searched = view.has_unseen_rules or len(view.standing) > _FEW_RULES
+    if not (view.rules and (searched or view.system_prompt)):
+        return
+    k, place = view.pipeline.k, turn.question_place
+    rules = rules_on(view, turn.question, turn)[: 2 * k if view.has_unseen_rules else k]
+    view.add(place, rules if searched else [])
+    view.repeat(place, view.bank.instructions_near(turn.question, rules, view.system_prompt))
+
+
+def _by_method(view: InView, turn: Turn, *, vary: bool) -> list[Lesson]:
     if view.pipeline.method != "auto":
-        return rules + view.allowed(_covering_modes(view.bank, view.pipeline, turn))
-    return rules + _rules_on_modes(view, turn.modes) + _examples(view, turn, vary=vary)
+        return view.allowed(_covering_modes(view.bank, view.pipeline, turn))
+    return _rules_on_modes(view, turn.modes) + _examples(view, turn, vary=vary)
 
 
 def _examples(view: InView, turn: Turn, *, vary: bool) -> list[Lesson]:

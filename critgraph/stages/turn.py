@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from typing_extensions import TypedDict
 
-from critgraph.bank import CritBank, Lesson
+from critgraph.bank import CritBank
 from critgraph.conversation import Conversation, Line, line
 from critgraph.errors import BankError, PausedError, PromptTooLongError, StageError
 from critgraph.models.breaker import breaker
@@ -16,8 +16,7 @@ from critgraph.models.faults import describe, identity
 from critgraph.models.keys import digest
 from critgraph.models.prompting import paragraphs, transcript
 from critgraph.models.usage import Usage
-from critgraph.stages.answering import Placed
-from critgraph.stages.notes import from_shown, listed_rules, rule_alone
+from critgraph.stages.notes import from_shown, listed_rules
 from critgraph.stages.pipeline import Pipeline
 from critgraph.stages.spending import OverBudget, within_budget
 from critgraph.steps import Step, blocking
@@ -57,7 +56,8 @@ class Turn:
     Attributes:
         lessons: What the prompt shows of each lesson. One that has no place goes with the question.
         places: The ids of the lessons in each message that has been sent, by the message's id, and those in the
-            system message. It lasts from turn to turn.
+            system message. A message may also name a standing rule or a `sentence_id`, as a reminder.
+            It lasts from turn to turn.
     """
 
     messages: Sequence[BaseMessage]
@@ -110,21 +110,6 @@ class Turn:
         """`places`, less the messages that have been trimmed or summarised away."""
         present = {SYSTEM, *map(self.place_of, range(len(self.messages)))}
         return {place: ids for place, ids in self.places.items() if place in present}
-
-    def placed(self) -> Placed:
-        """The lessons, each in its place."""
-        lessons, places = {shown["id"]: from_shown(shown) for shown in self.lessons}, self.present_places()
-        standing = [rule_alone(lessons[id_]) for id_ in places.get(SYSTEM, []) if id_ in lessons]
-        for lesson in standing:  # It may have an example elsewhere, which must not repeat the rule.
-            lessons[lesson.id] = lessons[lesson.id].model_copy(update={"rule": None})
-        by_message: dict[int, list[Lesson]] = {}
-        for index in range(len(self.messages)):
-            if (ids := places.get(self.place_of(index))) is not None:
-                by_message[index] = [lessons[id_] for id_ in ids if id_ in lessons]
-        in_a_place = {id_ for ids in self.places.values() for id_ in ids}
-        if others := [lesson for id_, lesson in lessons.items() if id_ not in in_a_place]:
-            by_message.setdefault(Conversation.of(self.messages).position or 0, []).extend(others)
-        return Placed(standing, by_message)
 
     def system_prompt(self, pipeline: Pipeline) -> str:
         """The owner's instructions, whether given as an option or as messages."""
