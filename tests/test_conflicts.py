@@ -31,7 +31,7 @@ def both_ways(a, b):
         ("Check-out is at 11 am.", "Guests must check out by noon."),
         ("The return window is 60 days, not 30.", "Items can be returned within 30 days."),
         ("Sale items are non-refundable.", "Sale items can be refunded."),
-        ("Sale items can be exchanged, but not refunded.", "Sale items can be refunded."),
+        ("Orders are delivered in 3 days.", "Delivery takes one week."),
         ("Smoking is prohibited on balconies.", "You may smoke on the balcony."),
         ("No receipt is needed for a return.", "Returns require a receipt."),
         ("Points never expire.", "Points expire after 18 months."),
@@ -55,6 +55,7 @@ def test_another_value_or_the_opposite_contradicts(a, b):
         ("The day rate is $20.", "The night rate is $30."),
         ("Zone 1 delivery costs $5.", "Zone 2 delivery costs $8."),
         ("Flights from Oslo to Rome cost $90.", "Flights from Rome to Oslo cost $70."),
+        ("Orders over $40 ship for $1.", "Orders under $40 ship for $6."),
         ("Orders over $50 ship free.", "Shipping costs $5."),
         ("Guide dogs are allowed.", "Dogs are not allowed."),
         ("Sale items can be exchanged, but not refunded.", "Items can be refunded."),
@@ -77,6 +78,30 @@ def test_other_subjects_aspects_and_exceptions_are_unrelated(a, b):
 )
 def test_a_person_decides_what_is_uncertain(a, b):
     assert both_ways(a, b) == {"may_contradict"}
+
+
+@pytest.mark.parametrize(
+    ("new", "old"),
+    [
+        ("Deposits are kept for 9 days.", "Deposits are kept for 5 days. Keys must be handed in."),
+        ("Sale items can be refunded.", "Sale items can be exchanged, but not refunded."),
+    ],
+)
+def test_a_claim_that_says_more_is_not_retired_unread(new, old):
+    assert compare(Claim(new), Claim(old), embed) == "may_contradict"
+    assert compare(Claim(old), Claim(new), embed) == "contradicts"
+
+
+@pytest.mark.parametrize("question", ["What is your returns window?", "Can I return a lamp?", "Is it too late?"])
+def test_whole_rules_that_differ_in_a_value_contradict_whatever_was_asked(question):
+    old = Claim("Returns are accepted for 21 days.", "How long do I have to return a kettle?")
+    assert compare(Claim("Returns are accepted for 45 days.", question), old, embed) == "contradicts"
+
+
+def test_a_rate_in_a_telling_unit_needs_no_subject():
+    instructions = Instructions("Each rental has a daily allowance of 300 km.", embed)
+    assert instructions.conflict(Claim("You are allowed 200 km per day."))
+    assert not instructions.conflict(Claim("You are allowed 300 km per day."))
 
 
 def test_the_same_fact_in_other_words_repeats():

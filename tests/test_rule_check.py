@@ -150,6 +150,71 @@ def test_a_changed_policy_is_a_fault_with_its_reason(source, rule, reason):
     assert not fault.private
 
 
+@pytest.mark.parametrize(
+    ("said", "detail"),
+    [
+        ("Is MZQTRA still on?", "MZQTRA"),
+        ("I tried pk-test-qwertyui today.", "pk-test-qwertyui"),
+        ("The box at 192.0.2.8 is down.", "192.0.2.8"),
+        ("Find me as @lena_k please.", "@lena_k"),
+        ("I run lenabakes.example now.", "lenabakes.example"),
+        ("My login is nightowl.", "nightowl"),
+        ("Can my cat Biscuit stay?", "Biscuit"),
+        ("I work for Norden Steel.", "Norden Steel"),
+    ],
+)
+def test_a_detail_stays_private_when_the_correction_has_it_too(said, detail):
+    rule = f"We need a signed form in the case of {detail}."
+    assert find_fault(rule, Source(said, rule)).private
+    assert not find_fault(rule, Source(said, rule, f"Forms cover {detail}."))
+
+
+@pytest.mark.parametrize(
+    ("said", "rule"),
+    [
+        ("Czy to koniec? Anna Nowak pyta.", "Zwrot dla Anna Nowak to 14 dni."),
+        ("Пишет Ольга Смирнова.", "Для Ольги Смирновой возврат невозможен."),
+        ("When is my fitting?", "The fitting is on 9 June."),
+    ],
+)
+def test_a_foreign_name_or_an_answer_from_the_record_is_private(said, rule):
+    assert find_fault(rule, Source(said, rule)).private
+
+
+def test_what_follows_for_the_customer_is_no_policy():
+    source = Source("Can I renew?", "Permits take 10 days, so it can start on 4 July.")
+    assert not find_fault("Permits take 10 days.", source)
+    assert find_fault(source.correction, source).private
+
+
+@pytest.mark.parametrize(
+    ("correction", "rule"),
+    [
+        ("Lockers are $4 a week.", "Lockers are $4 per day."),
+        ("The bar serves food until 9pm.", "The bar serves food from 9pm."),
+        ("Cars pay $8 and bikes pay $3.", "Bikes pay $8 and cars pay $3."),
+        ("Paint can be returned if sealed.", "Paint can be returned."),
+    ],
+)
+def test_a_changed_term_is_a_fault(correction, rule):
+    assert find_fault(rule, Source("Tell me more.", correction))
+    assert not find_fault(correction, Source("Tell me more.", correction))
+
+
+@pytest.mark.parametrize(
+    ("said", "rule"),
+    [
+        ("Does the XR5000 float?", "Keep the XR5000 away from water."),
+        ("Who can help?", "Send outages to Level 3."),
+        ("Can I print?", "To print, open File > Print."),
+        ("Why did it fail?", "Busy servers return a 503."),
+        ("Why was I billed $9?", "Members pay $9 whenever a class is missed."),
+    ],
+)
+def test_the_names_and_numbers_of_things_are_not_private(said, rule):
+    assert find_fault(rule, Source(said, rule)) is None
+
+
 def test_the_instructions_do_not_make_the_customers_name_public():
     source = Source(SHOP.customer, SHOP.correction, "Be brief. You are talking to Maria Lopez.")
     assert find_fault(f"{RETURNS} This applies to Maria.", source).private
@@ -195,7 +260,7 @@ def test_ordinary_text_is_not_personal(text):
     assert personal_details(text) == []
 
 
-@pytest.mark.parametrize("piece", ["a", "1", " ", "a@", "Hi Al, "])
+@pytest.mark.parametrize("piece", ["a", "1", " ", "a@", "Hi Al, ", "ab.", "my "])
 def test_long_text_takes_little_time(piece):
     text = piece * (200_000 // len(piece))
     start = time.process_time()

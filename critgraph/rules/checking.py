@@ -16,14 +16,15 @@ from critgraph.rules.evidence import (
     Evidence,
     added_quantities,
     among,
-    plain,
+    normalised,
     private_details,
     proper_nouns,
     tokens,
     without_quantities,
 )
-from critgraph.rules.facts import content_words, negated, quantities, stem
+from critgraph.rules.facts import Quantity, content_words, negated, quantities, sentences, stem
 from critgraph.rules.personal import personal_details
+from critgraph.rules.statements import stance, statements
 from critgraph.tool_calls import read_calls
 
 _MOST_CHARACTERS = 600
@@ -38,10 +39,13 @@ _REFUSALS = any_of(
     r"(?:refus|declin|den[yi]|prohibit|forbid|exclu[ds]|avoid|waiv|reject|exempt|refrain|disallow)\w*|"
     r"un(?:able|available|\w+ed)|ineligible|final|free|complimentary|included|banned|optional"
 )
+_PERIOD = re.compile(r"(?i)(?: \w+)?(?: (?:per|an?|each|every) |/)(minute|hour|day|night|week|month|year)\b")
+_BOUND = re.compile(r"(?i)\b(?:(until|till|before|by|up to)|from|after) $")
 _BENEFITS = [
     any_of(r"refund\w*|money back|reimburs\w*"),
     any_of(
-        r"free|complimentary|waive\w*|(?:no|not|never|without)(?: \w+){0,2} (?:charge|cost|fee|pay)\w*|included|on us"
+        r"free|complimentary|waive\w*|include[ds]|on us|"
+        r"(?:no|not|never|without)(?: \w+){0,2} (?:charge|cost|fee|pay)\w*"
     ),
     any_of(r"vouchers?|coupons?|gift|(?<!a )credits?(?! card)|compensat\w*|goodwill|bonus"),
     any_of(r"discount|\d+% off"),
@@ -82,7 +86,7 @@ class Fault:
 
 def find_fault(rule: str, source: Source) -> Fault | None:
     """The first fault of a rule, or `None` if it may take effect. A private detail comes before other faults."""
-    rule = plain(rule).strip()
+    rule = normalised(rule).strip()
     if len(rule) > _MOST_CHARACTERS:
         return Fault("The rule is too long: it should be one or two sentences.", bool(personal_details(rule)))
     evidence = Evidence(source.customer, source.correction, source.instructions)
@@ -94,7 +98,7 @@ def find_fault(rule: str, source: Source) -> Fault | None:
         return Fault("Nobody said what was right, so there is nothing to check the rule against.", fixable=False)
     if len(evidence.correction) > MOST_CORRECTION:
         return Fault("The correction is too long to check a rule against.", fixable=False)
-    for check in (_non_answers, _changed_quantities, _changed_senses, _additions, _repeats, _omissions):
+    for check in (_non_answers, _changed_quantities, _changed_terms, _changed_senses, _additions, _repeats, _omissions):
         if reason := next(check(rule, evidence), None):
             return Fault(reason)
     return None
@@ -120,6 +124,40 @@ def _changed_quantities(rule: str, evidence: Evidence) -> Iterator[str]:
         twins = [other for other in evidence.clauses if other.words == clause.words != set() and other.amounts]
         if clause.amounts and twins and not any(among(one, twin.amounts) for twin in twins for one in clause.amounts):
             yield f'The rule says "{clause.text}", but the correction says "{twins[0].text}".'
+
+
+def _changed_terms(rule: str, evidence: Evidence) -> Iterator[str]:
+    """Quantities that are kept, but for another period, as the other end of a span, or for another subject."""
+    taught = list(dict.fromkeys(clause.sentence for clause in evidence.clauses))
+    terms = [(sentence, *term) for sentence in taught for term in _terms(sentence)]
+    for sentence in sentences(rule):
+        for quantity, period, bound in _terms(sentence):
+            same = [term for term in terms if term[1] == quantity]
+            if same and all(
+                (period and their_period and period != their_period)
+                or (bound * their_bound < 0 and _gist(sentence) == _gist(theirs))
+                for theirs, _, their_period, their_bound in same
+            ):
+                yield f'The rule says "{sentence}", but the correction says "{same[0][0]}".'
+    stated = [part for sentence in taught for part in statements(sentence) if part.slots and part.subject]
+    for part in statements(rule):
+        twins = [other for other in stated if other.subject == part.subject]
+        is_anothers = any(other.slots == part.slots for other in stated)
+        if twins and is_anothers and all(twin.slots != part.slots and stance(part, twin) == "clash" for twin in twins):
+            yield f'The rule says "{part.text}", but the correction says "{twins[0].text}".'
+
+
+def _terms(sentence: str) -> Iterator[tuple[Quantity, str, int]]:
+    """Each quantity, with the period of its rate, and -1 if it ends a span, 1 if it starts one, or 0."""
+    for quantity in quantities(sentence):
+        period = _PERIOD.match(sentence, quantity.start + len(quantity.text))
+        bound = _BOUND.search(sentence[max(0, quantity.start - 10) : quantity.start])
+        side = (-1 if bound[1] else 1) if bound else 0
+        yield quantity, period[1].lower().replace("night", "day") if period else "", side
+
+
+def _gist(sentence: str) -> tuple[bool, set[str]]:
+    return negated(sentence), set(content_words(_EXCEPTIONS.sub("", sentence))) - EVERYDAY - {"till"}
 
 
 def _changed_senses(rule: str, evidence: Evidence) -> Iterator[str]:
@@ -170,7 +208,9 @@ def _omissions(rule: str, evidence: Evidence) -> Iterator[str]:
     if negated(evidence.correction) and not (evidence.taught or evidence.required or restricts):
         yield "The correction says no, and the rule does not."
     for clause in evidence.clauses:
-        if re.match(r"except|unless", clause.text) and not _PROVISOS.search(rule) and not clause.personal:
+        condition = clause.words - EVERYDAY if clause.text.startswith("if ") else set()
+        is_lost = condition and not condition & kept and " so " not in clause.sentence
+        if (is_lost or re.match(r"except|unless", clause.text)) and not _PROVISOS.search(rule) and not clause.personal:
             yield f'The rule leaves out "{clause.text}", which the correction states.'
         if clause.general and not clause.conditional and re.search(r"(?i)\b(?:only|never|cannot|can.t)\b", clause.text):
             shared = set(content_words(clause.sentence)) & kept

@@ -40,11 +40,14 @@ _LIMIT = re.compile(
 _UP_TO = any_of("within|up to|at most|under|(?:less|fewer|no more|no later) than|below|maximum")
 _BEYOND = any_of("after|at least|over|(?:more|later) than|beyond|above|minimum|exceeds?")
 _RATE = re.compile(r"(?i)(?: \w+)?(?: (?:per|each|or (?:more|less|over))\b| an? (?:night|day|week|month|year|hour)|/)")
-_PUBLIC_NUMBER = any_of("call|dial|ring|hotline|helpline|line|desk|error|form|port|limit")
+_PUBLIC_NUMBER = any_of(
+    r"call|dial|ring|hotline|helpline|line|desk|error|form|port|limit|(?:get|return)s? an? [45][0-2]\d"
+)
 _PRICE = any_of(r"fees?|costs?|charges?|prices?|deposit|limit|surcharge|excess|copay|fine")
+_EVERY_TIME = any_of("whenever|(?:each|every) time")
 _SUM = re.compile(
     r"(?i)\b(?:total|altogether|balance|(?:ll|will) (?:get|receive)|owes?|owed|comes? to|works? out|"
-    r"makes|here|leaves|back|(?:refund|amount|bill|payout) (?:is|of|would|will|should))\b|=|^(?:so|which|that)\b"
+    r"makes|here|leaves|back|(?:refund|amount|bill|payout) (?:is|of|would|will|should))\b|=|^(?:which|that)\b"
 )
 
 
@@ -115,10 +118,13 @@ class Clause:
         after = re.split(r"\d", self.text[quantity.start + len(quantity.text) :][:30])[0]
         if re.match(r" (?:ago|left|remaining|pregnant)\b", after):
             return False
-        if quantity.kind == "percent" or self.limits(quantity) or _RATE.match(after):
+        is_term = quantity.kind == "percent" or self.limits(quantity) or bool(_RATE.match(after))
+        if self.text.lower().startswith("so "):  # What follows for this customer, unless it is a limit for all.
+            return is_term and self.general and not repeated and quantity.kind not in ("date", "time", "weekday")
+        if is_term:
             return True
         if quantity.kind == "money":
-            is_price = _PRICE.search(before + after)
+            is_price = _PRICE.search(before + after) or _EVERY_TIME.search(self.sentence)
             if is_price and before.endswith((" a ", " an ")):
                 return True
             is_sum = (

@@ -14,15 +14,15 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-from critgraph.rules.facts import sentences
+from critgraph.rules.facts import plain_words, quantities, sentences
 from critgraph.rules.statements import (
     TAKES,
-    Scope,
+    Relation,
     Slot,
     Statement,
     excludes,
     own_words,
-    scope,
+    relation,
     stance,
     statements,
     topic,
@@ -40,6 +40,8 @@ _FOR_ALTERNATIVES = 0.3
 
 _NOT_ENGLISH = re.compile(r"[\u0370-\u1dff\u3040-\ud7ff]|\b(?:el|la|los|le|les|de|des|est|der|das|ist|il|di|een)\b")
 _POINTS_BACK = re.compile(r"\b(?:it|this|yours|these|those)\b(?! (?:up|is \d))")
+# A sentence about a whole kind, "Returns are accepted" or "Delivery takes", needs no question.
+_GENERIC = re.compile(r"(?:all )?[a-z]{3,30}(?:s (?:are|can|must|may|take|cost|expire)| (?:takes|costs)) ")
 # How to behave, rather than what is so. Several pieces of advice can answer one question.
 _ADVICE = re.compile(
     r"\b(?:also|too|first)\b|^(?:please )?(?:always|never|do not|don t|be|ask|apologi[sz]e|say|tell|thank|greet|check"
@@ -66,7 +68,8 @@ def compare(new: Claim, old: Claim, embed: Embed) -> Verdict:
     if asked == "rival" and leans and new.question and old.question:
         return "unrelated"
     # Texts that look alike may still be about different things, if their questions are.
-    sure = asked == "same" or not (leans or (asked != "other" and new.question and old.question))
+    related = asked != "other" and new.question and old.question and _wording(new) != _wording(old)
+    sure = asked == "same" or not (leans or related)
     if _letters(new.text) == _letters(old.text) and (sure or not leans):
         return "repeats"
 
@@ -76,10 +79,13 @@ def compare(new: Claim, old: Claim, embed: Embed) -> Verdict:
     if repeated.issuperset(news + olds):
         return "repeats" if sure or not leans else "unrelated"
     found = {verdict for pair, verdict in verdicts.items() if repeated.isdisjoint(pair)}
+    # Retiring the old claim would lose whatever it says that the new one does not speak of.
+    covered = {b for (_, b), verdict in verdicts.items() if verdict in ("repeats", "contradicts")}
+    loses = len(olds) > 1 and not covered.issuperset(olds)
     if "contradicts" in found:
-        return "contradicts" if sure else "may_contradict"
+        return "contradicts" if sure and not loses else "may_contradict"
     if asked == "same" and new.question and not repeated and (verdict := _as_answers(new, old)):
-        return verdict
+        return "may_contradict" if loses else verdict
     if "may_contradict" in found or (asked == "other" and _corrects(new, old) and _alike(new, old, embed)):
         return "may_contradict"
     return "unrelated"
@@ -112,7 +118,7 @@ class Instructions:
 def _judge(new: Statement, old: Statement, embed: Embed) -> Verdict:
     if set(new.subject).isdisjoint(old.subject) or (standing := stance(new, old)) == "apart":
         return "unrelated"
-    if scope(new, old) != "same":
+    if relation(new, old) != "same":
         is_close = _exclusive(new, old, embed) or (standing != "agree" and _closeness(new, old, embed))
         return "may_contradict" if is_close else "unrelated"
     same_slots = sorted(slot.kind for slot in new.slots) == sorted(slot.kind for slot in old.slots)
@@ -138,20 +144,24 @@ def _closeness(a: Statement, b: Statement, embed: Embed) -> float:
     """How surely two statements are about one thing, up to 1. It is 0 if they are probably not."""
     values = value_pairs(a, b)
     shares_words = not (a.context.isdisjoint(b.subject) and set(a.subject).isdisjoint(b.subject))
-    if not a.subject or not b.subject or not (values or shares_words):
+    if not a.subject or not b.subject:
+        # A rate in a telling unit, such as miles a day, is its own subject.
+        is_telling = any(x.unit and x.unit == y.unit and x.kind not in ("money", "duration") for x, y in values)
+        return 0.5 if is_telling and a.per and a.per == b.per else 0
+    if not (values or shares_words):
         return 0
-    relation, own_a, own_b = scope(a, b), own_words(a, b), own_words(b, a)
-    if relation == "same":
+    standing, own_a, own_b = relation(a, b), own_words(a, b), own_words(b, a)
+    if standing == "same":
         return 1
     if _NOT_ENGLISH.search(f"{a.text} {b.text}"):
         return 0  # An English embedder finds any two texts in another language alike.
-    if relation == "rival":
+    if standing == "rival":
         similarity = 0 if re.search(r"\d", own_a + own_b) else _similarity(own_a, own_b, embed)
-    elif relation != "other" and not values:
+    elif standing != "other" and not values:
         return 0  # An exception: dogs are not allowed, and guide dogs are.
     else:
         similarity = max(_similarity(words, b.wording, embed) for words in (a.wording, a.asked + a.wording))
-    if relation != "other" or not (values or (own_a and own_b)):
+    if standing != "other" or not (values or (own_a and own_b)):
         return _at_least(_FOR_SYNONYMS, similarity)
     if values and similarity > 0.1:
         similarity = (similarity + _similarity(a.asked + a.text, b.text, embed)) / 2
@@ -227,7 +237,7 @@ def _alike(new: Claim, old: Claim, embed: Embed) -> bool:
     return not set(a.subject).isdisjoint(b.subject) and _similarity(a.wording, b.wording, embed) >= _FOR_YES_AND_NO
 
 
-def _questions(new: Claim, old: Claim) -> Scope:
+def _questions(new: Claim, old: Claim) -> Relation:
     """How the subjects of two claims' questions stand to each other. A rule with no question stands for itself."""
     if _letters(new.question) == _letters(old.question):
         return "same"
@@ -235,13 +245,20 @@ def _questions(new: Claim, old: Claim) -> Scope:
     if not a.subject or not b.subject:
         return "other"
     if new.question and old.question and (a.slots != b.slots or stance(a, b) == "apart"):
-        return "rival" if scope(a, b) != "other" else "other"
-    return scope(a, b)
+        return "rival" if relation(a, b) != "other" else "other"
+    return relation(a, b)
 
 
 def _leans_on_question(claim: Claim) -> bool:
     """Whether a claim says too little to be read alone, like "The warranty is 2 years"."""
-    return bool(claim.question and (len(topic(claim.text).subject) < 2 or _POINTS_BACK.search(_letters(claim.text))))
+    subject, text = topic(claim.text).subject, _letters(claim.text)
+    is_whole = len(subject) > 1 or (subject and _GENERIC.match(text))
+    return bool(claim.question and (not is_whole or _POINTS_BACK.search(text)))
+
+
+def _wording(claim: Claim) -> list[str]:
+    """What a claim with values says apart from them, or else all of it."""
+    return plain_words(claim.text) if quantities(claim.text) else [claim.text]
 
 
 @lru_cache(maxsize=16_384)

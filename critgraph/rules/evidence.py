@@ -7,7 +7,7 @@ from functools import cached_property
 
 from critgraph.rules.clauses import LIST_OF_NAMES, Clause, any_of, clauses, speaks_of_one
 from critgraph.rules.facts import Quantity, content_words, quantities, sentences, stem
-from critgraph.rules.personal import people, personal_details
+from critgraph.rules.personal import capitalised_pairs, own_details, people, personal_details
 from critgraph.tool_calls import read_calls
 
 MOST_CORRECTION = 8000
@@ -22,6 +22,8 @@ _PROFILE = re.compile(
     r"(?: is|:) (?-i:[A-Z\d]|\S{1,64}@)|\b(?:talking|speaking|chatting) (?:to|with)\b|\b(?:logged|signed) in as\b"
 )
 ENGLISH = any_of("the|is|are|be|to|of|and|for|not|only|can|must|we|you|with|have|has|our|it|never|always")
+_ONLY_ENGLISH = any_of("the|and|you|your|with|have|what|how|does|can|not|only|must|yes|this|that")
+_RECORD = any_of("appointment|booking|reservation|order|parcel|flight|balance|bill|invoice|salary|code|pin|number")
 # What stands beside the name of a thing, and seldom beside a person's.
 _BEFORE_A_THING = re.compile(
     r"(?i)\b(?:the|an?|our|in|on|at|via|through|outside|within|accept\w*|take|support\w*|us(?:e|ing)|our [\w ]+,|"
@@ -32,6 +34,7 @@ _BEFORE_A_THING = re.compile(
 _AFTER_A_THING = any_of(
     r"(?:plan|tier|member|fare|card|customer|user|order|payment|refund|account|rate|room|app|our)s?"
 )
+_LABEL = re.compile(r"\w+ >|(?:Tier|Level|Zone|Band|Grade|Class|Terminal|Version) \d\b")
 # Any rule may use these, whatever it is about.
 EVERYDAY = set(
     content_words(
@@ -53,9 +56,9 @@ class Evidence:
     """
 
     def __init__(self, customer: str, correction: str, instructions: str) -> None:
-        self.customer, self.correction = plain(customer), plain(correction)
+        self.customer, self.correction = normalised(customer), normalised(correction)
         # A system prompt may describe the customer too.
-        self.instructions = "\n".join(line for line in sentences(plain(instructions)) if not _PROFILE.search(line))
+        self.instructions = "\n".join(line for line in sentences(normalised(instructions)) if not _PROFILE.search(line))
         self.customer_tokens = tokens(self.customer)
         self.case = f"{self.customer}\n{self.correction}"
         lines = self.correction[:MOST_CORRECTION].splitlines()
@@ -103,7 +106,11 @@ class Evidence:
                 continue
             if is_code:
                 return clause.general and not personal_details(clause.sentence)
-            if clause.general or not repeated or re.search(r"(?i)\b(?:we|our)\b", clause.text):
+            if (
+                clause.general
+                or not repeated
+                or re.search(rf"(?i)\b(?:we|our|(?:includ|support)e?s {word})\b", clause.text)
+            ):
                 return word in _lower_case(clause.text) or self._is_thing(word)
         # A bare "No." takes its subject from the question.
         asked = re.search(rf"(?i)\byou (?:\w+ ){{1,4}}{word}(?: \w+)?\?", self.customer)
@@ -116,6 +123,9 @@ class Evidence:
         for found in re.finditer(rf"\b((?i:{name}))\b(?: [A-Z]\w{{1,30}}){{0,2}},? ?", self.case):
             before = self.case[max(0, found.start() - 60) : found.start()]
             if _BEFORE_A_THING.search(before) or _AFTER_A_THING.match(self.case, found.end()):
+                return True
+            # A step in a menu, or a label such as "Level 3".
+            if before.endswith("> ") or _LABEL.match(self.case, found.start()):
                 return True
             if re.fullmatch("(?:[a-z]|[A-Z][a-z]{2,})[A-Z][a-z]+|[A-Z]+", found[1]) and not found[1].startswith("Mac"):
                 return True
@@ -140,6 +150,7 @@ def private_details(rule: str, evidence: Evidence) -> Iterator[str]:
     public |= tokens(
         " ".join([*_STATUS.findall(evidence.case), *map("".join, _KIND.findall(evidence.case)), evidence.tools])
     )
+    yield from (detail for detail in _echoes(rule, evidence) if not tokens(detail) <= public)
     # A name that the rule puts in lower case, or at the start of a sentence, is still one.
     named = {word for text in (evidence.case, evidence.correction) for word in proper_nouns(text) - _lower_case(text)}
     named = named & set(map(str.casefold, bare)) | proper_nouns(rule)
@@ -150,6 +161,26 @@ def private_details(rule: str, evidence: Evidence) -> Iterator[str]:
             yield token
     if word := speaks_of_one(re.sub(r'["\u201c][^"\u201d]*["\u201d]', "", rule)):
         yield word
+
+
+def _echoes(rule: str, evidence: Evidence) -> Iterator[str]:
+    """What is the customer's even though the correction has it too."""
+    yield from (detail for detail in dict.fromkeys(own_details(evidence.customer)) if _holds(rule, detail))
+    shouted = set(re.findall(r"\b[A-Z]{6,20}\b", f"{rule} {evidence.correction}"))
+    yield from (code for code in TOKEN.findall(evidence.customer) if code in shouted and _holds(rule, code))
+    if not (ENGLISH.search(evidence.correction) and _ONLY_ENGLISH.search(evidence.case)) and len(evidence.taught) > 1:
+        # By their beginnings, since a name may be declined.
+        written = {tuple(word[:4] for word in pair.split()) for pair in capitalised_pairs(evidence.customer)}
+        yield from (pair for pair in capitalised_pairs(rule) if tuple(word[:4] for word in pair.split()) in written)
+    # An answer from the customer's record: "When is my visit?" "The visit is on 2 May."
+    asked = tokens(" ".join(re.findall(r"(?i)\b(?:wh|how)[^.?!\n]{1,40}?\bmy (\w+(?: \w+)?)", evidence.customer)))
+    for clause in clauses(rule):
+        found = re.match(r"(?i)(?:the|your) (?:\w+ )?(\w+) (?:is|was|will|leaves|arrives|starts)\b", clause.text)
+        if found and found[1].casefold() in asked:
+            for amount in clause.amounts:
+                is_own = amount.kind == "date" or (_RECORD.match(found[1]) and amount.kind != "duration")
+                if is_own and not clause.limits(amount):
+                    yield amount.text
 
 
 def added_quantities(rule: str, evidence: Evidence) -> Iterator[Quantity]:
@@ -191,7 +222,7 @@ def tokens(text: str) -> set[str]:
     return set(TOKEN.findall(text.casefold()))
 
 
-def plain(text: str) -> str:
+def normalised(text: str) -> str:
     """A text with one form for each character, and without invisible ones."""
     return re.sub("[\u00ad\u200b-\u200f\u2060\ufeff]", "", unicodedata.normalize("NFKC", text))
 

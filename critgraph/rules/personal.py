@@ -55,6 +55,7 @@ _CODES = [
     rf"seat|flat|apartment|(?:door|gate|access|entry|security|alarm|lockbox|confirmation) code)(?: is| was|:)? "
     rf"(?!\d\d?\b|\d{{1,3}}-[a-z]){_CODE}{_NO_MEASURE}",
     r"(?i)(?:\b(?:ending|ends|last (?:four|4)(?: digits)?)(?: in| with| are|:)? |[*•x]{4} ?)(\d{4})\b",
+    rf"(?!(?<=[Tt]he )[A-Z]{{1,3}}\d{{4}}\b(?! (?:{_RECORD})))"  # "The XR5000" is a product.
     r"(?<![\w-])(#\d{4,20}|[A-Z]{1,5}-?\d{4,20}[A-Z\d-]{0,20}|[A-Z]{1,2}\d[A-Z\d]? \d?[A-Z]{2,3}(?<!AND)(?<! OR))\b"
     r"(?<! ON)(?<! AS)(?<! IN)(?<!SET)",
     r"(?i)\b(?:born(?: on)?|date of birth|dob)(?: is|:)? (\d[\d/.-]{3,9}(?: [a-z]{3,9} \d{4})?)",
@@ -71,6 +72,19 @@ _CONTACTS = [
     r" \d{1,4}|"
     rf"(?:\d{{1,4}},? )?(?i:rue|calle|avenida) (?:[a-z]{{2,3}} ){{0,2}}{_WORD}(?: \d{{1,4}})?)",
 ]
+_SECRET = "user ?name|login|handle|nickname|alias|pass(?:word|code|phrase)|token|secret|key|reference|ref|id|answer"
+# These are the customer's when the conversation has them. In a correction alone they may be the company's.
+_OWN = [
+    r"(?<![\w.@-])(@\w{2,30}|\d{1,3}(?:\.\d{1,3}){3}|(?:[\w-]{2,63}\.){1,4}[a-z]{2,12})\b(?!@)",
+    r"(?i)\b((?:[\da-f]{0,4}:){3,7}[\da-f]{1,4}|(?:[sprg]k|gh[pos]|xox[a-z]|key|tok)[-_][\w-]{6,99})",
+    rf"(?i)\b(?:my|our) (?:\w{{1,20}} )?(?:{_SECRET})(?: is| was|:) [\"']?(?!{_NO_NAME})"
+    r"(?!(?:\w{2,20}(?:ed|ing)|wrong|(?:in)?(?:correct|valid)|lost|stolen|broken|stuck|under)\b)(\w[\w!#$-]{2,60})",
+    rf"\b(?i:{_RECORD}|{_SECRET}|code)(?: is|:)? #?([A-Z]{{4,20}})\b(?<![A-Z]ED)(?! [A-Z]{{2}})",
+    rf"\b[Mm]y (?!(?:plan|tier|fare|card|new|old|first|last)\b)[a-z]{{2,20}}(?:,| is)?(?: called| named)? {_NAME}",
+    rf"\b(?i:(?:work|stud[yi]|teach|employ)\w{{0,3}} (?:at|for|by)) {_NAME}",
+    rf"\b((?:{_PART} ){{1,2}}(?:House|Cottage|Farm|Primary|School|Academy))\b",
+    r"\bkeys? (?:is|are) (?:under|behind|inside) (?:the|a|my|our) (\w{2,20}(?: \w{4,20})?)",
+]
 _FIELD = re.compile(r"""["'](\w{1,40})\\?["']: ?(?:\\?"([^"\\\n]{2,200})|'([^'\n]{2,200})|(\d{3,30}))""")
 _PERSONAL_FIELD = re.compile(
     r"(?:^|_)(?:id|e?mail|phone|mobile|address|street|postcode|zip|plate|last_?4|last_four|dob|birth|iban|pin|"
@@ -86,6 +100,16 @@ def personal_details(text: str) -> list[str]:
     """The names, contact details, ids and codes in a text, each once."""
     values = (value for _, value in _personal_fields(text))
     return list(dict.fromkeys([*_matches(_NAMES, text), *_contacts(text), *_matches(_CODES, text), *values]))
+
+
+def own_details(conversation: str) -> list[str]:
+    """The handles, keys, hosts and the like that a conversation has, and what a customer gives as their own."""
+    return _matches(_OWN, conversation)
+
+
+def capitalised_pairs(text: str) -> list[str]:
+    """Each two adjacent words with capitals: all that shows a full name in a language whose cues are unknown."""
+    return re.findall(rf"\b(?!(?:D(?:er|ie|as|e)|Eine?|El|L[aeo]s?|Il|Het) )(?=({_WORD} {_WORD}))", text)
 
 
 def people(text: str) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Literal
 from critgraph.rules.facts import Quantity, negated, plain_words, quantities, sentences, stem
 
 Stance = Literal["agree", "clash", "doubt", "apart"]
-Scope = Literal["same", "narrower", "wider", "rival", "other"]
+Relation = Literal["same", "narrower", "wider", "rival", "other"]
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,7 @@ _REWORDINGS = [
     (r"\bdaily\b", "per day"),
     (r"\b(hour|night|week|month|year)ly\b", r"per \1"),
     (r"(\d(?: \w+)?|dollars|euros|pounds|times|once|twice) an?(?= (?:hour|day|night|week|month|year)\b)", r"\1 per"),
+    (r"^(?:all )?orders are delivered in(?= (?:\S+ ){1,4}(?:hour|day|week)s?\b)", "delivery takes"),
     (r"\bfree to\b", "allowed to"),
     (r"(%|percent) off\b", r"\1 discount"),
 ]
@@ -171,7 +172,11 @@ def stance(a: Statement, b: Statement) -> Stance:
         return "clash" if a.only or b.only else "doubt"
     if _on_some_days(a) != _on_some_days(b):
         return "apart"
-    differing = {x.kind for x, y in pairs if not (x.values <= y.values or y.values <= x.values)}
+    changed = [x for x, y in pairs if not (x.values <= y.values or y.values <= x.values)]
+    differing = {(x.kind, x.role if x.kind == "money" else "") for x in changed}
+    bounds_a, bounds_b = ({(slot.kind, slot.role) for slot in each.slots if slot.role} for each in (a, b))
+    if differing and any((kind, _OPPOSITE[role]) in bounds_b - bounds_a for kind, role in bounds_a - bounds_b):
+        return "apart"  # The two sides of a threshold.
     if len(differing) > 1:
         return "doubt"  # Two tiers, such as 30 minutes for $40 and 60 minutes for $70, or else two changes.
     if differing:
@@ -202,7 +207,7 @@ def value_pairs(a: Statement, b: Statement) -> list[tuple[Slot, Slot]]:
     return [(x, y) for x, y in product(a.slots, b.slots) if _comparable(x, y)]
 
 
-def scope(a: Statement, b: Statement) -> Scope:
+def relation(a: Statement, b: Statement) -> Relation:
     """How the subject of `a` stands to that of `b`. Rivals differ in one place of a frame: gold card, silver card."""
     own_a, own_b = _own(a, b), _own(b, a)
     if not own_a and not own_b:
