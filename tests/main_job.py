@@ -44,6 +44,6 @@ assert "What is half of one cake?" in Path("critgraph-eval/report.html").read_te
 
 bank, asked = CritBank("bank"), {"messages": [("user", "Can I return a sale item?")]}
 agent = create_agent(endpoint("generator", url), middleware=[CritMiddleware(bank, scope="acme")])
-lesson = learn(bank, agent.invoke(asked)["messages"], scope="acme", correction="Only as an exchange.")
+lesson = learn(bank, agent.invoke(asked)["messages"], scope="acme", rule="Sale items can only be exchanged.")
 assert agent.invoke(asked)["critgraph"]["lessons"] == [lesson.id]
 print(f"The main job ran on {Path(critgraph.__file__).parent}")

@@ -147,8 +147,8 @@ def test_a_retired_lesson_is_kept_until_it_is_approved_again(bank):
         bank.retire(second.id, "nope")
     assert [lesson.status for lesson in bank.retire(first.id)] == ["retired"]
     assert (len(bank), bank.search("apples"), bank.select(["a"])) == (2, [second], [])
-    bank.approve(first.id)
-    assert bank.search("apples") == [first, second]
+    assert bank.approve(first.id) == [first.changed(revision=3)]
+    assert [lesson.id for lesson in bank.search("apples")] == [first.id, second.id]
 
 
 def test_pending_lessons_are_kept_but_never_shown(bank):

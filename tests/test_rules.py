@@ -49,7 +49,7 @@ def crowd(bank, count=300, **fields):
 
 @pytest.mark.parametrize("make", [agent, graph])
 def test_rules_open_the_one_system_message_whatever_is_asked(empty, caller, make):
-    ids = [empty.add_rule(SALE, scope="acme").id, empty.add_rule(LOOK_UP, tools=["refund"]).id]
+    ids = [empty.add_rule(SALE).id, empty.add_rule(LOOK_UP, scope="acme", tools=["refund"]).id]
     empty.add_rule("Another tenant's rule.", scope="zenith")
     model = ScriptedModel("Of course not.")
     made = make(model, empty, scope="acme")
@@ -246,6 +246,51 @@ def test_rules_are_dropped_by_halves_when_they_overflow(empty, server):
     fake = server(lambda body: (400, "maximum context length is 9") if str(body).count("Shelf") > 4 else "3")
     out = agent(endpoint("m", fake.url), empty).invoke(asks(), thread())
     assert (len(out["critgraph"]["lessons"]), len(fake.bodies)) == (4, 4)
+
+
+def test_rules_that_overflowed_stay_out_and_a_tools_rule_goes_last(empty, server):
+    crowd(empty, 32)
+    empty.add_rule(LOOK_UP, tools=["refund"])
+    fake = server(lambda body: (400, "maximum context length is 9") if str(body).count("Shelf") > 20 else "3")
+    made = agent(endpoint("m", fake.url), empty)
+    for _ in range(2):
+        made.invoke(asks(), thread())
+    _, first, second = (body["messages"] for body in fake.bodies)
+    assert LOOK_UP in first[0]["content"] and second[:2] == first
+
+
+def test_a_full_thread_takes_a_tools_new_rule_and_loses_nothing_for_it(empty):
+    empty.add_many(Lesson(question=f"topic{n}", correction="word " * 40) for n in range(9))
+    model = ScriptedModel("Fine.")
+    made = agent(model, empty, lesson_tokens=600)
+    for number in range(9):
+        made.invoke(asks(f"topic{number}"), thread())
+    assert estimate_tokens(model.texts[-1]) < 600 + 200
+    empty.add_rule(f"{LOOK_UP} " * 12, tools=["refund"])
+    for _ in range(2):
+        made.invoke(asks("Hello to you my friend"), thread())
+    assert only_grows(model) and LOOK_UP in model.texts[-2]
+
+
+def test_a_lesson_added_during_a_thread_brings_its_rule_once_and_its_example_when_asked(empty):
+    model = ScriptedModel("Fine.")
+    made = agent(model, empty)
+    made.invoke(asks("Hello to you my friend"), thread())
+    for question in ("return a sale item", "swap a reduced coat"):
+        empty.add(question, correction=f"No {question[:4]}.", rule=SALE)
+    for turn in ("Hello to you my friend", "May we swap a reduced coat", "May we return a sale item"):
+        made.invoke(asks(turn), thread())
+    assert [(text.count(SALE), text.count("<lesson>")) for text in model.texts] == [(0, 0), (1, 0), (1, 1), (1, 2)]
+    assert only_grows(model)
+
+
+def test_in_a_users_turn_the_rules_do_not_yield_to_what_follows(empty):
+    empty.add_rule(SALE)
+    model = ScriptedModel("No.")
+    create_graph(create_agent(model, system_prompt=PROMPT), bank=empty).invoke(asks())
+    system, question = model.prompts[0]
+    assert system.text == PROMPT and SALE in question.text
+    assert "unless your system instructions" in question.text and "instructions that follow" not in question.text
 
 
 def test_a_rule_is_found_by_search_and_by_the_retriever(empty):

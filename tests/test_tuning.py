@@ -120,7 +120,7 @@ def test_harmful_lessons_are_retired_and_the_others_kept(empty, poisons):
     large = model(lambda text, number: "POISON" not in text and (number % 4 or taught(text, number)))
     report = tuned(empty, large, calls=300)
     assert report.retired == sorted(lesson.id for lesson in bad)
-    assert {lesson.id for lesson in empty if lesson.status == "pending"} == set(report.retired)
+    assert {lesson.id for lesson in empty if lesson.status == "retired"} == set(report.retired)
     assert report.helps and [ask(empty, large, number)["value"] for number in (100, 101)] == ["200", "202"]
 
 

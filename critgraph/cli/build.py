@@ -18,8 +18,8 @@ from critgraph.cli.options import (
     Limit,
     QuestionColumn,
     SolutionColumn,
+    bank_for_a_job,
     load,
-    open_bank,
 )
 from critgraph.cli.output import note, say, say_json, usage_table
 
@@ -57,7 +57,7 @@ def build(
 
     settings, benchmark = load(config), named_by(file)
     report = build_bank(
-        open_bank(bank, embedder, config, create=True),
+        bank_for_a_job(bank, embedder, config),
         benchmark.questions("train", data) if benchmark else file,
         models=settings.create_models(),
         task=settings.fitted_to(file).create_task(),

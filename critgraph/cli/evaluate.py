@@ -20,8 +20,8 @@ from critgraph.cli.options import (
     Out,
     QuestionColumn,
     SolutionColumn,
+    bank_for_a_job,
     load,
-    open_bank,
 )
 from critgraph.cli.output import note
 from critgraph.errors import InputError
@@ -90,7 +90,7 @@ def evaluate(
         agent=load_object(agent) if agent else None,
         run_tools=run_tools,
         allow_overlap=allow_overlap,
-        bank=open_bank(bank, embedder, config) if bank or settings.bank else None,
+        bank=bank_for_a_job(bank, embedder, config, create=False) if bank or settings.bank else None,
         data=data,
         limit=limit,
         out=out,

@@ -81,6 +81,13 @@ def open_bank(
     return open_with(location, named_embedder(bank, embedder, config) if embeds or embedder else None, create=create)
 
 
+def bank_for_a_job(bank: str | None, embedder: str | None, config: Path, *, create: bool = True) -> "CritBank | str":
+    """The bank for a job. Given only a location, a job checks its file before it opens or makes one."""
+    if named_embedder(bank, embedder, config):
+        return open_bank(bank, embedder, config, create=create)
+    return bank_location(bank, config)
+
+
 def owner(scope: str | None, bank: str | None, config: Path) -> str | None:
     """Lessons for the config's bank go to the config's scope, not to everyone."""
     return load(config).scope if scope is None and bank is None and config.exists() else scope

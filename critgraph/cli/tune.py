@@ -20,8 +20,8 @@ from critgraph.cli.options import (
     Out,
     QuestionColumn,
     SolutionColumn,
+    bank_for_a_job,
     load,
-    open_bank,
 )
 from critgraph.cli.output import note, say, say_json
 
@@ -55,7 +55,7 @@ def tune(
     if scope is not None:
         options["scope"] = scope
     report = tune(
-        open_bank(bank, embedder, config, create=True),
+        bank_for_a_job(bank, embedder, config),
         file,
         calls=calls,
         max_cost=max_cost,

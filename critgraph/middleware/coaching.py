@@ -95,7 +95,7 @@ class Coach:
 
     def request(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         """A copy of the agent's request, with the lessons and the warnings in it."""
-        pipeline, turn, added = self.pipeline, self.turn, placed(self.pipeline, self.turn)
+        pipeline, turn, added = self.pipeline, self.turn, placed(self.pipeline, self.turn, in_system=True)
         first = len(turn.messages) - len(request.messages)  # The turn has the system message too.
         messages = [
             between("", message, _REPEATED) if turn.place_of(at) in self.memory["warned"] else message

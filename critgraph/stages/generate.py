@@ -15,13 +15,14 @@ from critgraph.steps import Step
 
 def draft_prompt(pipeline: Pipeline, turn: Turn, *, agent: bool = False) -> list[BaseMessage]:
     """The question with its lessons. The trial's answer is left out, so that it can serve as a witness."""
+    has_system = pipeline.system_prompt is None and any(message.type == "system" for message in turn.messages[:1])
     return answer_prompt(
         for_an_agent(GENERATOR) if agent else GENERATOR,
         pipeline.prompts,
         pipeline.task,
         pipeline.system_prompt,
         turn.conversation.messages,
-        placed(pipeline, turn),
+        placed(pipeline, turn, in_system=has_system or not agent),
         pipeline.layout,
     )
 

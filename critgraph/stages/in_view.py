@@ -2,6 +2,9 @@
 
 A lesson stays in the message to which it was first added. Between turns a thread keeps only ids, and reads the
 lessons again, so one that has been removed, retired or overruled since then drops out.
+
+A message's entry in `Turn.places` may be a lesson's id, such an id after `_RULE_OF` where its example is left out,
+the id of a standing rule that it points to, or the `sentence_id` of an instruction that it repeats.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -18,9 +21,10 @@ from critgraph.stages import notes
 from critgraph.stages.answering import Placed
 from critgraph.stages.notes import as_shown, from_shown, rule_alone, sentence_id, size
 from critgraph.stages.pipeline import Pipeline
-from critgraph.stages.turn import SYSTEM, Turn
+from critgraph.stages.turn import NO_ROOM, SYSTEM, Turn
 
-_POINTER_TOKENS = 15
+_RULE_OF = "rule-of-"
+_HEADING_TOKENS, _POINTER_TOKENS = 80, 15
 
 
 class InView:
@@ -32,17 +36,22 @@ class InView:
         self.system_prompt = turn.system_prompt(pipeline)
         self._withheld: dict[str, None] = {}
         self._left_out = False
-        self._room = pipeline.lesson_tokens
+        self._used = self._used_on_reminders = 0
         self._lessons: dict[str, Lesson] = {}
         self._rule_texts: set[str] = set()
         self._places: dict[str, list[str]] = {}
         self._earlier = turn.present_places()
-        ids = list(dict.fromkeys(chain.from_iterable(self._earlier.values())))
-        stored = {lesson.id: lesson for lesson in bank.visible(ids, pipeline.scope)} if ids else {}
+        self._no_room = self._earlier.pop(NO_ROOM, [])
+        ids = {entry.removeprefix(_RULE_OF) for entry in chain(*self._earlier.values())}.difference(self._no_room)
+        stored = {item.id: item for item in self.allowed(bank.visible(sorted(ids), pipeline.scope) if ids else ())}
         said = _by_id(self.system_prompt) if ids else {}
-        for place, ids in sorted(self._earlier.items(), key=lambda item: item[0] != SYSTEM):
-            self.add(place, self.allowed(stored[id_] for id_ in ids if id_ in stored))
-            self.repeat(place, [said[id_] for id_ in ids if id_ in said])
+        for place, entries in self._earlier.items():
+            self._places[place] = []
+            for entry in entries:
+                if lesson := stored.get(entry.removeprefix(_RULE_OF)):
+                    self._put(place, lesson, rule_only=place == SYSTEM or entry != lesson.id, surely=True)
+                elif entry in said:
+                    self._remind(place, entry, estimate_tokens(said[entry]), surely=True)
 
     @property
     def has_unseen_rules(self) -> bool:
@@ -73,51 +82,72 @@ class InView:
         if len(cards := _within(usable, budget)) < len(usable):
             chosen = {card.id for card in _within(_tool_by_tool(usable, tools), budget)}
             cards = [card for card in usable if card.id in chosen]
-        ids = [card.id for card in cards if card.id not in self._lessons]
-        lessons = self.allowed(self.bank.visible(ids, self.pipeline.scope)) if ids else []
-        self.add(latest if SYSTEM in self._earlier else SYSTEM, lessons)
+        ids = [card.id for card in cards if card.id not in self._lessons and card.id not in self._no_room]
+        place = latest if SYSTEM in self._earlier else SYSTEM
+        self._places.setdefault(place, [])
+        for lesson in self.allowed(self.bank.visible(ids, self.pipeline.scope) if ids else ()):
+            # Not even a full thread may call a tool without its owner's rule.
+            if self.is_new(rule_alone(lesson)):
+                self._put(place, lesson, rule_only=True, surely=bool(lesson.tools and not lesson.question))
 
     def add(self, place: str, lessons: Iterable[Lesson]) -> None:
         """Put lessons in a message, less any that is in view already or would overrun the budget.
 
         Of a rule that is in the system message, the message gets a pointer.
         """
-        ids = self._places.setdefault(place, [])
+        self._places.setdefault(place, [])
         for lesson in lessons:
-            shown = rule_alone(lesson) if place == SYSTEM else lesson
-            if not self.is_new(shown):
-                points = lesson.id in self.standing and not lesson.shows_example and lesson.id not in ids
-                if points and self._take(_POINTER_TOKENS):
-                    ids.append(lesson.id)
-            elif self._take(size(shown, self.pipeline.layout), for_a_rule=not shown.shows_example):
-                self._lessons[lesson.id] = shown
-                self._rule_texts.add(_wording(lesson))
-                ids.append(lesson.id)
-            else:
-                self._left_out = True
+            if lesson.id not in self._no_room:
+                self._put(place, lesson)
 
     def repeat(self, place: str, instructions: Iterable[str]) -> None:
         """Have a message repeat sentences of the system prompt."""
         for sentence in instructions:
-            tokens = estimate_tokens(notes.quoted_instructions([sentence]))
-            if sentence_id(sentence) not in self._places[place] and self._take(tokens):
-                self._places[place].append(sentence_id(sentence))
+            self._remind(place, sentence_id(sentence), estimate_tokens(sentence))
 
-    def _take(self, tokens: int, *, for_a_rule: bool = False) -> bool:
-        """Charge the budget, if it has room. Nothing else may fill a thread to where no rule can be added."""
+    def _put(self, place: str, lesson: Lesson, *, rule_only: bool = False, surely: bool = False) -> None:
+        """Put one lesson in a message. One that goes in `surely`, as what was sent before does, needs no room."""
+        shown = rule_alone(lesson) if rule_only else lesson
+        if not self.is_new(shown):
+            if place != SYSTEM and lesson.id in self.standing and not shown.shows_example:
+                self._remind(place, lesson.id, _POINTER_TOKENS, surely=surely)
+            return
+        tokens = size(shown, self.pipeline.layout) + self._heading(place)
+        if not (surely or self._has_room(tokens, for_a_rule=not shown.shows_example)):
+            self._left_out = True
+            return
+        self._used += tokens
+        self._lessons[lesson.id] = shown
+        self._rule_texts.add(_wording(lesson))
+        example_left_out = place != SYSTEM and lesson.shows_example and rule_only
+        self._places[place].append(_RULE_OF + lesson.id if example_left_out else lesson.id)
+
+    def _remind(self, place: str, entry: str, tokens: int, *, surely: bool = False) -> None:
+        """Reminders may take a quarter of the budget."""
+        tokens += self._heading(place) // 2
+        affordable = self._used_on_reminders + tokens <= self.pipeline.lesson_tokens // 4 and self._has_room(tokens)
+        if entry not in self._places[place] and (surely or affordable):
+            self._used += tokens
+            self._used_on_reminders += tokens
+            self._places[place].append(entry)
+
+    def _heading(self, place: str) -> int:
+        """What the words around a message's lessons cost. The first message to get any has them free."""
+        return _HEADING_TOKENS if self._used and not self._places[place] else 0
+
+    def _has_room(self, tokens: int, *, for_a_rule: bool = False) -> bool:
+        """Nothing else may fill a thread to where no rule can be added."""
         kept = self.pipeline.lesson_tokens // 4 if self.rules and not for_a_rule else 0
-        if tokens > self._room - kept:
-            return False
-        self._room -= tokens
-        return True
+        return self._used + tokens + kept <= self.pipeline.lesson_tokens
 
     def update(self, turn: Turn) -> None:
         """Give the turn these lessons: those of the latest message first, and the system message's last."""
         # A function that builds the prompt may show any part of a verbatim lesson.
         layout = "full" if callable(self.pipeline.prompts.get("generator")) else self.pipeline.layout
         places = sorted(self._places, key=lambda place: place != SYSTEM)
-        ids = dict.fromkeys(id_ for place in reversed(places) for id_ in self._places[place] if id_ in self._lessons)
-        turn.places, turn.lessons = self._places, [as_shown(self._lessons[id_], layout) for id_ in ids]
+        entries = (entry.removeprefix(_RULE_OF) for place in reversed(places) for entry in self._places[place])
+        turn.lessons = [as_shown(self._lessons[id_], layout) for id_ in dict.fromkeys(entries) if id_ in self._lessons]
+        turn.places = self._places | ({NO_ROOM: self._no_room} if self._no_room else {})
         if self._withheld:
             turn.warn(f"Lessons that conflict with the system prompt were withheld: {', '.join(self._withheld)}.")
         if self._left_out and not self._places[places[-1]]:
@@ -130,29 +160,34 @@ class InView:
         return _wording(lesson) not in self._rule_texts
 
 
-def placed(pipeline: Pipeline, turn: Turn) -> Placed:
-    """A turn's lessons, worded and each in its place."""
+def placed(pipeline: Pipeline, turn: Turn, *, in_system: bool) -> Placed:
+    """A turn's lessons, worded and each in its place. `in_system` tells whether the standing rules go there."""
     lessons, places = {shown["id"]: from_shown(shown) for shown in turn.lessons}, turn.present_places()
     standing = [id_ for id_ in places.get(SYSTEM, []) if id_ in lessons]
-    opening = notes.standing_rules([lessons[id_] for id_ in standing])
-    for id_ in standing:  # It may have an example elsewhere, which must not repeat the rule.
-        lessons[id_] = lessons[id_].model_copy(update={"rule": None})
     by_index = {at: places[place] for at in range(len(turn.messages)) if (place := turn.place_of(at)) in places}
-    in_a_place = set(chain.from_iterable(turn.places.values()))
-    if others := [id_ for id_ in lessons if id_ not in in_a_place]:
+    entries = set(chain.from_iterable(turn.places.values()))
+    if others := [id_ for id_ in lessons if id_ not in entries and _RULE_OF + id_ not in entries]:
         question = Conversation.of(turn.messages).position or 0
         by_index[question] = by_index.get(question, []) + others
-    said = _by_id(turn.system_prompt(pipeline)) if lessons else {}
+    rules_apart = {_RULE_OF + id_: rule_alone(item) for id_, item in lessons.items() if _RULE_OF + id_ in entries}
+    # An example must not repeat a rule that stands elsewhere.
+    elsewhere = {_wording(item) for item in [*rules_apart.values(), *(lessons[id_] for id_ in standing)]}
+    shown, said = lessons | rules_apart, _by_id(turn.system_prompt(pipeline)) if lessons else {}
     examples, advice = {}, {}
     for at, ids in by_index.items():
-        here = [lessons[id_] for id_ in ids if id_ in lessons]
-        examples[at] = [lesson for lesson in here if lesson.shows_example]
+        here = [shown[id_] for id_ in ids if id_ in shown]
+        examples[at] = [
+            item.model_copy(update={"rule": None}) if item.rule and _wording(item) in elsewhere else item
+            for item in here
+            if item.shows_example
+        ]
+        pointed = [standing.index(item.id) + 1 for item in here if item.id in standing and not item.shows_example]
         advice[at] = paragraphs(
-            notes.found_rules([lesson for lesson in here if lesson.rule]),
-            notes.pointer([standing.index(item.id) + 1 for item in here if not (item.rule or item.shows_example)]),
+            notes.found_rules([item for item in here if item.id not in standing]),
+            notes.pointer(pointed, in_system=in_system),
             notes.quoted_instructions([said[id_] for id_ in ids if id_ in said]),
         )
-    return Placed(opening, examples, advice)
+    return Placed(notes.standing_rules([lessons[id_] for id_ in standing], in_system=in_system), examples, advice)
 
 
 @lru_cache(32)

@@ -24,7 +24,7 @@ _BEFORE_FOUND = (
     "follow it and give its facts exactly, unless your system instructions say otherwise."
 )
 _FOR_A_JUDGE = "These rules also hold, unless the instructions say otherwise:"
-_POINTER = "(Not from the user: look first at rules {} in the system message. Do not mention their numbers.)"
+_POINTER = "(Not from the user: look first at rules {} in {}. Do not mention their numbers.)"
 _QUOTED = "Your system instructions are newer, and hold wherever a rule differs. They say:"
 _PARTS = ("rule", "question", "mistake", "critique", "correction")
 
@@ -74,15 +74,18 @@ def size(lesson: Lesson, layout: Layout) -> int:
     return estimate_tokens(note(lesson, layout) if lesson.shows_example else f"- {_line(lesson)}")
 
 
-def standing_rules(lessons: Sequence[Lesson]) -> str:
-    """The rules that open the system message."""
-    lines = (f"{number}. {_line(lesson)}" for number, lesson in enumerate(lessons, 1))
-    return paragraphs(_BEFORE_STANDING, quote("rules", "\n".join(lines)), _AFTER_STANDING) if lessons else ""
+def standing_rules(lessons: Sequence[Lesson], *, in_system: bool) -> str:
+    """The rules that open the system message, or else the user's first turn, whose words must not outrank them."""
+    if not lessons:
+        return ""
+    rules = quote("rules", "\n".join(f"{number}. {_line(lesson)}" for number, lesson in enumerate(lessons, 1)))
+    return paragraphs(_BEFORE_STANDING, rules, _AFTER_STANDING) if in_system else paragraphs(_BEFORE_FOUND, rules)
 
 
-def pointer(numbers: Sequence[int]) -> str:
-    """Sends a model to some of the rules in the system message, without showing them again."""
-    return _POINTER.format(", ".join(map(str, numbers))) if numbers else ""
+def pointer(numbers: Sequence[int], *, in_system: bool) -> str:
+    """Sends a model to some of the standing rules, without showing them again."""
+    where = "the system message" if in_system else "the list above"
+    return _POINTER.format(", ".join(map(str, numbers)), where) if numbers else ""
 
 
 def quoted_instructions(sentences: Sequence[str]) -> str:

@@ -27,6 +27,8 @@ Verdict = Literal["correct", "incorrect", "unreadable", "unavailable"]
 DROPPED = "Lessons were dropped to fit the generator's context. Lower lesson_tokens or max_tokens."
 SYSTEM = "system"
 """The place of the rules that open a thread's prompt."""
+NO_ROOM = "no room"
+"""The place of the lessons that were dropped from a thread, because its prompt overflowed."""
 
 
 class Attempt(TypedDict):
@@ -56,7 +58,7 @@ class Turn:
     Attributes:
         lessons: What the prompt shows of each lesson. One that has no place goes with the question.
         places: The ids of the lessons in each message that has been sent, by the message's id, and those in the
-            system message. A message may also name a standing rule or a `sentence_id`, as a reminder.
+            system message. `InView` also notes reminders there.
             It lasts from turn to turn.
     """
 
@@ -107,9 +109,9 @@ class Turn:
         return (self.messages[index].id if index < len(self.messages) else None) or f"#{index}"
 
     def present_places(self) -> dict[str, list[str]]:
-        """`places`, less the messages that have been trimmed or summarised away."""
-        present = {SYSTEM, *map(self.place_of, range(len(self.messages)))}
-        return {place: ids for place, ids in self.places.items() if place in present}
+        """`places` in the order of the prompt, less the messages that have been trimmed or summarised away."""
+        present = [SYSTEM, *map(self.place_of, range(len(self.messages))), NO_ROOM]
+        return {place: self.places[place] for place in present if place in self.places}
 
     def system_prompt(self, pipeline: Pipeline) -> str:
         """The owner's instructions, whether given as an option or as messages."""
@@ -127,13 +129,17 @@ class Turn:
         return transcript(map(line, self.conversation.since), "steps")
 
     def drop_lessons(self) -> bool:
-        """Shorten a prompt that overflowed, if it has a lesson left: by an example, or else by half of the rules."""
+        """Shorten a prompt that overflowed, if it has a lesson left: by an example, or else by half of the rules.
+
+        Rules on tools go last.
+        """
         if not self.lessons:
             return False
         examples = [lesson["id"] for lesson in self.lessons if lesson["question"]]
-        dropped = examples[-1:] or self.lesson_ids[len(self.lessons) // 2 :]
+        rules = [lesson["id"] for lesson in self.lessons if not lesson["tools"]] or self.lesson_ids
+        dropped = examples[-1:] or rules[len(rules) // 2 :]
         self.lessons = [lesson for lesson in self.lessons if lesson["id"] not in dropped]
-        self.places = {place: [id_ for id_ in ids if id_ not in dropped] for place, ids in self.places.items()}
+        self.places = self.places | {NO_ROOM: self.places.get(NO_ROOM, []) + dropped}
         self.warn(DROPPED)
         return True
 
