@@ -110,15 +110,33 @@ def in_an_agent(bank, slow):
                 [timed(call, agent, {"messages": messages}) for agent in agents]
                 for messages in (turn() for _ in range(TURNS + 1))
             ][1:]
-            added = statistics.quantiles([1000 * (ours - bare) for bare, ours in pairs], n=20)
-            ratio = statistics.median(ours / bare for bare, ours in pairs)
-            print(
-                f"  middleware, {kind}, {style}: +{added[9]:.1f} ms, p95 +{added[18]:.1f} ms, {ratio:.1f}x", flush=True
-            )
+            print(f"  middleware, {kind}, {style}: {added(pairs)}", flush=True)
         batch = [{"messages": [("user", question())]} for _ in range(BATCH)]
         agents = [create_agent(endpoint("m", slow), middleware=ours) for ours in ([], [CritMiddleware(bank)])]
         bare, ours = (timed(loop.run, agent.abatch(batch)) for agent in agents)
         print(f"  middleware, abatch: {ours / bare:.2f}x")
+
+
+def with_rules(count, folder):
+    """What so many rules add to a turn with one tool call, under a system prompt of 300 words."""
+    bank = CritBank(folder / "bank")
+    bank.add_many(Lesson(rule=f"{question(12)}.") for _ in range(count))
+    prompt = " ".join(f"{question(15)}." for _ in range(20))
+    call = {"name": "look_up", "args": {"item": "good"}, "id": "1"}
+    model = ScriptedModel(lambda sent: AIMessage("", tool_calls=[call]) if sent[-1].type == "human" else "Done.")
+    agents = [create_agent(model, [look_up], system_prompt=prompt, middleware=m) for m in ([], [CritMiddleware(bank)])]
+    with asyncio.Runner() as loop:
+        styles = {"invoke": lambda agent, state: agent.invoke(state), "ainvoke": lambda a, s: loop.run(a.ainvoke(s))}
+        for style, run in styles.items():
+            states = ({"messages": [("user", question())]} for _ in range(TURNS + 1))
+            pairs = [[timed(run, agent, state) for agent in agents] for state in states][1:]
+            print(f"  middleware, {count} rules, {style}: {added(pairs)}", flush=True)
+
+
+def added(pairs):
+    """The median and the 95th percentile of what was added to pairs of a bare turn and ours, and their ratio."""
+    more = statistics.quantiles([1000 * (ours - bare) for bare, ours in pairs], n=20)
+    return f"+{more[9]:.1f} ms, p95 +{more[18]:.1f} ms, {statistics.median(ours / bare for bare, ours in pairs):.1f}x"
 
 
 def main():
@@ -128,6 +146,9 @@ def main():
     for size in map(int, sys.argv[1:] or [100, 10_000]):
         with tempfile.TemporaryDirectory() as folder:
             measure(size, Path(folder), quick, slow, bare)
+    for count in (10, 40, 2000):
+        with tempfile.TemporaryDirectory() as folder:
+            with_rules(count, Path(folder))
 
 
 if __name__ == "__main__":
