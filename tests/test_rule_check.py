@@ -300,3 +300,41 @@ def test_a_cut_off_rule_is_a_fault():
 def test_the_labellers_failure_passes_through():
     with pytest.raises(StageError):
         written(RuntimeError("down"))
+
+
+COUSINS = Source(
+    "can my nieces oona and bibi stay over friday",
+    "they are welcome but a cot is $14 per child per night, so $28 for oona and bibi",
+)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "Nieces Oona and Bibi are welcome, but a cot is $14 per child per night.",
+        "A cot for oona is $14 per child per night.",
+        "A cot is $14 per child per night, also for bibi.",
+    ],
+)
+def test_a_name_typed_in_lower_case_is_private(rule):
+    assert find_fault(rule, COUSINS).private
+    assert find_fault("A cot is $14 per child per night.", COUSINS) is None
+
+
+def test_a_word_that_only_the_rule_capitalises_is_taken_for_a_name():
+    source = Source("is there a cot?", "a cot is $14 per night and we will leave it out for wilhelmina")
+    assert find_fault("A cot is $14 per night, and is left out for Wilhelmina.", source).private
+
+
+@pytest.mark.parametrize(
+    ("correction", "rule"),
+    [
+        ("Mondays we don't start till 10 am.", "On Mondays we start at 10 am."),
+        ("Ike, a bounced Standing Order adds a $9 fee.", "A bounced Standing Order adds a $9 fee."),
+        ("You can use any Tessaro lounge with a ticket.", "Any Tessaro lounge can be used with a ticket."),
+        ("Changing your seat costs a one-off $7.", "Changing a seat costs a one-off $7."),
+        ("Smoke only in the yard, every site has one.", "Smoking is allowed only in the yard."),
+    ],
+)
+def test_plain_restatements_pass(correction, rule):
+    assert find_fault(rule, Source("What are the terms?", correction)) is None

@@ -77,6 +77,11 @@ class Clause:
         return bool(names_someone or speaks_of_one(self.text) or _STORY.search(self.text))
 
     @property
+    def consequence(self) -> bool:
+        """Whether it says what follows, which is mostly what follows for this customer."""
+        return self.text.lower().startswith("so ")
+
+    @property
     def general(self) -> bool:
         """Whether it is neither about one customer nor addressed to one."""
         return not self.personal and not _YOU.search(self.text)
@@ -88,8 +93,9 @@ class Clause:
 
     @property
     def denies(self) -> bool:
-        """Whether it is negated. A bare "No" that answers a question does not count."""
-        return negated(_UP_TO.sub("", self.text)) and bool(self.words or self.amounts)
+        """Whether it is negated. A bare "No" that answers a question does not count, nor does "not until 9am"."""
+        starts = self.amounts and re.search(r"\btill? (?:\d|noon)", self.text)
+        return negated(_UP_TO.sub("", self.text)) and not starts and bool(self.words or self.amounts)
 
     @property
     def side(self) -> int:
@@ -119,13 +125,13 @@ class Clause:
         if re.match(r" (?:ago|left|remaining|pregnant)\b", after):
             return False
         is_term = quantity.kind == "percent" or self.limits(quantity) or bool(_RATE.match(after))
-        if self.text.lower().startswith("so "):  # What follows for this customer, unless it is a limit for all.
+        if self.consequence:
             return is_term and self.general and not repeated and quantity.kind not in ("date", "time", "weekday")
         if is_term:
             return True
         if quantity.kind == "money":
             is_price = _PRICE.search(before + after) or _EVERY_TIME.search(self.sentence)
-            if is_price and before.endswith((" a ", " an ")):
+            if is_price and re.search(r" an? (?:[a-z-]+ )?$", before):
                 return True
             is_sum = (
                 self.personal or _SUM.search(self.text) or re.search(r"(?i)\byours?\b", self.text[: quantity.start])

@@ -26,7 +26,8 @@ _ONLY_ENGLISH = any_of("the|and|you|your|with|have|what|how|does|can|not|only|mu
 _RECORD = any_of("appointment|booking|reservation|order|parcel|flight|balance|bill|invoice|salary|code|pin|number")
 # What stands beside the name of a thing, and seldom beside a person's.
 _BEFORE_A_THING = re.compile(
-    r"(?i)\b(?:the|an?|our|in|on|at|via|through|outside|within|accept\w*|take|support\w*|us(?:e|ing)|our [\w ]+,|"
+    r"(?i)\b(?:the|an?(?: \w+ed)?|any|every|each|our|in|on|at|via|through|outside|within|"
+    r"accept\w*|take|support\w*|us(?:e|ing)|our [\w ]+,|"
     r"do you(?: \w+){1,3}|"
     r"(?:ship|deliver|pa[yi]|fl[yi]|travel|go|order|transfer|upgrad)\w* (?:\w+ ){0,2}(?:to|by|with|from))"
     r"(?: (?-i:[A-Z])\w+,?| or| and| of)* $"
@@ -102,7 +103,7 @@ class Evidence:
         word = token.casefold()
         repeated, is_code = word in self.customer_tokens, any(map(str.isdigit, word))
         for clause in self.clauses:
-            if word not in tokens(clause.text) or clause.personal:
+            if word not in tokens(clause.text) or clause.personal or clause.consequence:
                 continue
             if is_code:
                 return clause.general and not personal_details(clause.sentence)
@@ -111,7 +112,7 @@ class Evidence:
                 or not repeated
                 or re.search(rf"(?i)\b(?:we|our|(?:includ|support)e?s {word})\b", clause.text)
             ):
-                return word in _lower_case(clause.text) or self._is_thing(word)
+                return self._is_thing(word)
         # A bare "No." takes its subject from the question.
         asked = re.search(rf"(?i)\byou (?:\w+ ){{1,4}}{word}(?: \w+)?\?", self.customer)
         return bool(asked and len(self.taught) <= 1 and not is_code and self._is_thing(word))
@@ -230,7 +231,8 @@ def normalised(text: str) -> str:
 def _incidental(quantity: Quantity, clause: Clause) -> bool:
     """Whether a quantity is no fact of the policy: a wrong one ("not 60 days"), or a figure of speech ("one")."""
     if re.fullmatch(r"(?i)one|an? \w+", quantity.text):
-        return not clause.limits(quantity) and not clause.sentence.rstrip(".").endswith(quantity.text)
+        is_answer = clause.sentence.rstrip(".").endswith(quantity.text) and " has one" not in clause.text
+        return not clause.limits(quantity) and not is_answer
     return bool(re.fullmatch(r"(?i)(?:not|instead of|rather than) ", clause.text[: quantity.start]))
 
 

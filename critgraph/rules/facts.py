@@ -58,7 +58,7 @@ _NUMBERS = dict(zip(_words(f"{_ONES} {_TEENS} {_TENS}"), [*range(20), *range(20,
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 1000, "k": 1000, "million": 1_000_000}
 _WEEKDAYS = _words("monday tuesday wednesday thursday friday saturday sunday")
 _MONTHS = _words("january february march april may june july august september october november december")
-_NEGATIONS = _words("no not never cannot cant dont none nothing nobody neither nor non")
+_NEGATIONS = _words("no not never cannot cant dont none nothing nowhere nobody neither nor non")
 _STOP_WORDS = frozenset(
     _NEGATIONS
     + _words(

@@ -6,6 +6,7 @@ Every repeat in these patterns is bounded, so they take linear time.
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 _CAPITAL = "[" + "".join(letter for letter in map(chr, range(0x2000)) if letter.isupper()) + "]"
 _WORD = rf"{_CAPITAL}(?:['\u2019]{_CAPITAL})?(?!{_CAPITAL})[^\W\d_]{{1,30}}(?:-[^\W\d_]{{1,30}})?\b"
@@ -20,7 +21,10 @@ _NO_NAME = (
 _PART = rf"(?!{_NO_NAME}){_WORD}"
 _NAME = rf"\b({_PART}(?: (?:(?:van|von|de[rnl]?|da|di|al|bin) ){{0,2}}{_PART}){{0,3}})"
 _ANY_CASE = rf"\b((?!{_NO_NAME})[^\W\d_]{{2,30}}\b(?: (?!{_NO_NAME})[^\W\d_]{{2,30}}\b)?)"
-_RELATIVE = "wife|husband|partner|son|daughter|child|boy|girl|mother|father|mum|mom|dad|sister|brother|friend|colleague"
+_RELATIVE = (
+    "wife|husband|partner|(?:grand)?(?:sons?|daughters?|child(?:ren)?|mother|father)|kids?|boys?|girls?|mum|mom|dad|"
+    "sisters?|brothers?|cousins?|nieces?|nephews?|aunt|uncle|(?:boy|girl)?friends?|mates?|colleagues?|neighbou?rs?"
+)
 _RECORD = "order|account|booking|reservation|card|parcel|address|phone|email|room|invoice|ticket|claim|appointment"
 _NAMES = [
     rf"\b(?:Mrs?|Ms|Mx|Miss|Dr|Prof|Herrn?|Frau|Mme|Madame|Monsieur|Sra?|Señora?|Signora?)\.? {_NAME}",
@@ -93,6 +97,9 @@ _PERSONAL_FIELD = re.compile(
 )
 _COMPANY = re.compile(r"(?i)\b(?:our|hotline|helpline|line|desk|team|warehouse)\b(?!.*\b(?:my|your|his|her)\b)[^.]*$")
 _INTRODUCED = re.compile(rf"\b(?:i['\u2019]?m|i am|this is) (?!{_NO_NAME})([^\W\d_]{{2,30}})\b")
+_LOWER = rf"(?!{_NO_NAME})[^\W\d_]{{2,30}}\b"
+_RELATED = re.compile(rf"\b(?:my|our|your) (?:{_RELATIVE}|dogs?|cats?),? ({_LOWER}(?:(?:,| and) {_LOWER}){{0,4}})")
+_OBJECT = re.compile(rf"\b(?:for|with|tell|bring) ({_LOWER})(?: and ({_LOWER}))?")
 _SUBJECT = re.compile(r"(?m)(?:^|[.,:] |\b(?:so|but) )([^\W\d_]{2,30}) (?:is|was|has|can|should|gets|needs|must)")
 
 
@@ -117,6 +124,9 @@ def people(text: str) -> list[str]:
     cued = _matches(_NAMES + _CHARACTERS, text)
     # "i'm ravi" reads like "i'm late", unless "ravi" also acts as a subject.
     cued += sorted(set(_INTRODUCED.findall(text.lower())) & set(_SUBJECT.findall(text.lower())))
+    # So does "my cousin ravi" like "my cousin needs", unless "ravi" stands elsewhere as a person would.
+    related = {name for names in _RELATED.findall(text.lower()) for name in re.findall(r"\w+", names)} - {"and"}
+    cued += sorted(related.intersection(chain(_SUBJECT.findall(text.lower()), *_OBJECT.findall(text.lower()))))
     values = (value for field, value in _personal_fields(text) if not field.endswith(("id", "address", "street")))
     return cued + [value for value in values if re.fullmatch(r"[^\d@_]+", value)]
 
