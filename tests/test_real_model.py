@@ -52,7 +52,7 @@ def test_a_real_mistake_becomes_a_lesson_that_changes_the_answer(config, tmp_pat
 
     out = config.create_graph(bank=bank, task=task).invoke({"question": "What is our office cat called?"})
     assert task.grade(out["answer"], gold), out
-    assert [lesson["source_model"] for lesson in out["lessons"]] == [MODEL]
+    assert [bank.get(lesson["id"]).source_model for lesson in out["lessons"]] == [MODEL]
     assert all(out["usage"][stage]["output_tokens"] > 0 for stage in ("trial", "predictor", "generator"))
     assert out["usage"]["trial"]["output_tokens"] <= 60
 

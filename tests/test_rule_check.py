@@ -338,3 +338,31 @@ def test_a_word_that_only_the_rule_capitalises_is_taken_for_a_name():
 )
 def test_plain_restatements_pass(correction, rule):
     assert find_fault(rule, Source("What are the terms?", correction)) is None
+
+
+@pytest.mark.parametrize(
+    ("customer", "correction", "policy", "aside"),
+    [
+        (
+            "Do you collect?",
+            "Collection costs $9; we can be at Larch House tomorrow.",
+            "Collection costs $9.",
+            "We come to Larch House.",
+        ),
+        (
+            "I missed it, I was at my chemo session.",
+            "A missed slot costs $9. I've let you off given the chemo session, Ida.",
+            "A missed slot costs $9.",
+            "It is let off for a chemo session.",
+        ),
+        (
+            "My lodger will sign while I'm in Oslo.",
+            "Anyone signing for a parcel needs a green slip. Leave one out before Oslo, Ida.",
+            "Anyone signing for a parcel needs a green slip.",
+            "Leave one out before going to Oslo.",
+        ),
+    ],
+)
+def test_what_a_correction_says_aside_to_its_customer_is_private(customer, correction, policy, aside):
+    source = Source(customer, correction)
+    assert find_fault(policy, source) is None and find_fault(f"{policy} {aside}", source).private

@@ -45,7 +45,7 @@ def read_import(source: str | os.PathLike[str], scope: str | None) -> tuple[list
 
 def read_lessons(path: Path, scope: str | None = None) -> list[ImportedRow]:
     """The lessons in a file. `scope` goes to rows that have none."""
-    rows = read_rows(path, [["rule", "question"], ["rule", "correction", "mistake", "critique"]])
+    rows = read_rows(path, [["question", "rule"], ["correction", "mistake", "critique", "rule"]])
     _check_columns(path, rows, _FIELDS, also=["mode"])
     imported = [_imported(where, row, scope, delimited=is_delimited(path)) for where, row in rows]
     firsts: dict[str, ImportedRow] = {}

@@ -26,7 +26,8 @@ _ONE_CUSTOMER = any_of(
     r"this (?:customer|guest|patient|client|user|passenger|tenant|member|caller)"
 )
 _STORY = any_of(
-    r"I(?:['\u2019](?:ve|ll)| have| will| was)|ago|yesterday|last (?:week|month|night)|this (?:one|order|booking)|"
+    r"I(?:['\u2019](?:ve|ll)| have| will| was)|ago|yesterday|tomorrow|tonight|last (?:week|month|night)|"
+    r"this (?:one|order|booking)|"
     r"^(?:I )?(?:hope|enjoy|good luck|congratulations|have (?:fun|a \w+ (?:trip|time|stay))|sorry (?:about|to))|"
     r"(?<!if )(?<!once )(?<!when )(?:I|you) (?:were|bought|paid|\w{3,}ed)"
 )

@@ -35,6 +35,7 @@ _BEFORE_A_THING = re.compile(
 _AFTER_A_THING = any_of(
     r"(?:plan|tier|member|fare|card|customer|user|order|payment|refund|account|rate|room|app|our)s?"
 )
+_OWN = re.compile(r"(?i)\b(?:my|I(?: am|['\u2019]m| have| had|['\u2019]ve got)(?: an?)?) (\w{2,30}(?: \w{2,30})?)")
 _LABEL = re.compile(r"\w+ >|(?:Tier|Level|Zone|Band|Grade|Class|Terminal|Version) \d\b")
 # Any rule may use these, whatever it is about.
 EVERYDAY = set(
@@ -98,12 +99,35 @@ class Evidence:
         names |= {last for first, last in pairs if first in names and stem(last) not in self.taught}
         return {name for name in names if len(name) > 1 and (content_words(name) or name in ("will", "may"))}
 
+    @cached_property
+    def asides(self) -> set[str]:
+        """The correction's sentences that speak of this customer, if other sentences are left to state the policy."""
+        personal = {clause.sentence for clause in self.clauses if clause.personal}
+        rest = [clause for clause in self.clauses if clause.sentence not in personal]
+        has_policy = len(set().union(*(clause.words for clause in rest)) - EVERYDAY) >= 3
+        has_every_fact = all(any(quantity in clause.amounts for clause in rest) for quantity in self.required)
+        return personal if has_policy and has_every_fact else set()
+
+    def circumstances(self) -> set[str]:
+        """The stems of what the customer calls their own, where the correction states a policy without them."""
+        policy = [
+            item for item in self.clauses if not (item.personal or item.consequence or item.sentence in self.asides)
+        ]
+        general = set(content_words(self.instructions)).union(*(clause.words for clause in policy))
+        if not any(len(clause.words) >= 2 for clause in policy):
+            return set()
+        own = " . ".join(_RECORD.sub("", phrase) for phrase in _OWN.findall(self.customer))
+        told = {word for clause in self.clauses for word in clause.words}
+        return set(content_words(own)) & told - general - EVERYDAY
+
     def states(self, token: str) -> bool:
         """Whether the correction gives a proper noun or a code as part of the policy."""
         word = token.casefold()
         repeated, is_code = word in self.customer_tokens, any(map(str.isdigit, word))
         for clause in self.clauses:
             if word not in tokens(clause.text) or clause.personal or clause.consequence:
+                continue
+            if clause.sentence in self.asides:
                 continue
             if is_code:
                 return clause.general and not personal_details(clause.sentence)
@@ -160,6 +184,8 @@ def private_details(rule: str, evidence: Evidence) -> Iterator[str]:
         marked = any(map(str.isdigit, word)) or (word in named and stem(word) not in EVERYDAY)
         if marked and word in seen - public and not evidence.states(token):
             yield token
+    circumstances = evidence.circumstances()
+    yield from (token for token in TOKEN.findall(rule) if stem(token.casefold()) in circumstances)
     if word := speaks_of_one(re.sub(r'["\u201c][^"\u201d]*["\u201d]', "", rule)):
         yield word
 
