@@ -179,6 +179,12 @@ def test_a_removed_lesson_is_gone_from_the_disk(bank, words, flushed, remover):
     assert bank.search("How long is the fence?")[0].mistake == "Area: 12"
 
 
+def test_a_new_index_holds_none_of_the_process_memory(empty):
+    empty.add("q", "m", "c")  # Too few for Chroma to have written a vector.
+    files = [*empty.folder.rglob("data_level0.bin"), *empty.folder.rglob("length.bin")]
+    assert [any(file.read_bytes()) for file in files] == [False, False]
+
+
 def test_a_removed_lesson_is_gone_from_an_unfinished_builds_journal(empty):
     weak = ScriptedModel(["swordfish", "uncriticised", "herring", "uncriticised"])
     labeller = ScriptedModel(lambda prompt: "" if "uncriticised" in prompt[0].text else "slip")

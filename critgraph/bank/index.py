@@ -7,6 +7,7 @@ write, and is absent during one: an index that does not match its seal is thrown
 
 import shutil
 import sqlite3
+import struct
 import threading
 import uuid
 import weakref
@@ -120,8 +121,11 @@ class Index:
                 self._erase([row for lesson in gone for row in self._rows.pop(lesson)])
             new = sorted(id_ for id_, _ in wanted - self._rows.keys())
             twins = chroma.Twins(self._collection, len(new))
+            was_empty = not self._rows
             for ids in batches(new):
                 self._add({id_: catalogue.active[id_] for id_ in ids}, twins)
+            if self._files and was_empty:
+                _blank_unused(self._files)
             self._mark(writing=False)
             self._matches = catalogue
         return catalogue
@@ -172,6 +176,17 @@ class Index:
 def _rows(card: Card) -> list[str]:
     """The ids of a lesson's rows. One of format 1 has no stamp."""
     return [f"{card.id}.{card.stamp}.{key}" for key in range(card.keys)] if card.stamp else [card.id]
+
+
+def _blank_unused(files: Path) -> None:
+    """Chroma makes its graph's files out of memory that it has not cleared, which may hold any text of this process."""
+    for header in files.glob("*/header.bin"):
+        *_, count, slot = struct.unpack_from("<iQQQQ", header.read_bytes())
+        for name, used in [("data_level0.bin", count * slot), ("length.bin", count * 4)]:
+            with header.with_name(name).open("r+b") as file:
+                unused = file.seek(0, 2) - used
+                file.seek(used)
+                file.write(bytes(max(unused, 0)))
 
 
 def _release(*stacks: ExitStack) -> None:
