@@ -349,6 +349,7 @@ def test_plain_restatements_pass(correction, rule):
             "Collection costs $9.",
             "We come to Larch House.",
         ),
+        ("A crane?", "A crane is $6 a lift. Bill Uzo at Larchwick Ltd.", "A crane is $6 a lift.", "Ask Larchwick Ltd."),
         (
             "I missed it, I was at my chemo session.",
             "A missed slot costs $9. I've let you off given the chemo session, Ida.",

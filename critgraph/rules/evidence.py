@@ -108,6 +108,18 @@ class Evidence:
         has_every_fact = all(any(quantity in clause.amounts for clause in rest) for quantity in self.required)
         return personal if has_policy and has_every_fact else set()
 
+    @cached_property
+    def main_sentences(self) -> set[str]:
+        """The correction's sentences that have the policy's quantities, or else the first that states something.
+
+        A name anywhere else may be in an afterthought for this customer, however it is worded.
+        """
+        if holding := {item.sentence for item in self.clauses if set(item.amounts) & set(self.required)}:
+            return holding - self.asides
+        stating = (item for item in self.clauses if not item.personal and item.sentence not in self.asides)
+        first = next((item.sentence for item in stating if len(item.words - EVERYDAY) >= 2), None)
+        return {first} if first else {item.sentence for item in self.clauses}
+
     def circumstances(self) -> set[str]:
         """The stems of what the customer calls their own, where the correction states a policy without them."""
         policy = [
@@ -127,7 +139,7 @@ class Evidence:
         for clause in self.clauses:
             if word not in tokens(clause.text) or clause.personal or clause.consequence:
                 continue
-            if clause.sentence in self.asides:
+            if clause.sentence not in self.main_sentences and not self._is_plainly_a_thing(word, clause):
                 continue
             if is_code:
                 return clause.general and not personal_details(clause.sentence)
@@ -140,6 +152,12 @@ class Evidence:
         # A bare "No." takes its subject from the question.
         asked = re.search(rf"(?i)\byou (?:\w+ ){{1,4}}{word}(?: \w+)?\?", self.customer)
         return bool(asked and len(self.taught) <= 1 and not is_code and self._is_thing(word))
+
+    def _is_plainly_a_thing(self, name: str, clause: Clause) -> bool:
+        """Whether a clause that is no aside gives a proper noun an article, or names it as a way to pay."""
+        leads = r"(?i:the|our|any|accept\w*|take|pay (?:with|by))"
+        found = re.search(rf"\b{leads} (?:[A-Z]\w+ )?(?i:{name})\b|\b(?i:{name}) (?:is|are) accepted", clause.text)
+        return bool(found) and clause.sentence not in self.asides
 
     def _is_thing(self, name: str) -> bool:
         """Whether the source uses a proper noun as it would a place's or a product's."""
@@ -258,7 +276,7 @@ def _incidental(quantity: Quantity, clause: Clause) -> bool:
     """Whether a quantity is no fact of the policy: a wrong one ("not 60 days"), or a figure of speech ("one")."""
     if re.fullmatch(r"(?i)one|an? \w+", quantity.text):
         is_answer = clause.sentence.rstrip(".").endswith(quantity.text) and " has one" not in clause.text
-        return not clause.limits(quantity) and not is_answer
+        return not clause.limits(quantity) and not (is_answer and len(clause.amounts) == 1)
     return bool(re.fullmatch(r"(?i)(?:not|instead of|rather than) ", clause.text[: quantity.start]))
 
 
