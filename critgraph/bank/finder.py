@@ -23,12 +23,12 @@ _FEWEST_CANDIDATES = 64
 _NEWEST_ON_A_TOOL = 40
 _MOST_COMPARED = 20
 _MOST_REPEATED = 2
-_FLOOR_FOR_INSTRUCTIONS = 0.57  # of min_similarity
+_FLOOR_FOR_INSTRUCTIONS = 0.57  # of min_similarity. Repeating an instruction that does not apply costs little.
 _FLOOR_FOR_RULES = 0.8  # of min_similarity. A rule that does not apply misleads a model less than an example does.
 
 
 class Finder:
-    """Searches a store with the embedder that filled it."""
+    """Searches a store with the embedder that filled it. `CritBank`'s methods check the arguments and call it."""
 
     def __init__(self, store: Store, embedder: Embeddings, location: str) -> None:
         self._store, self._location = store, location
@@ -119,7 +119,7 @@ class Finder:
         """How a lesson stands to each of the nearest that its scope is shown."""
         if not ((claim := claim_of(lesson)) and self._store.catalogue().view(lesson.scope).cards):
             return
-        self._check_once()
+        self._check_embedder_if_changed()
         keys = self.vectors.of_lessons([lesson], known)[lesson.id]
         for other in self._read(list(self._nearest_to(keys, _MOST_COMPARED, lesson.scope))):
             if other.id != lesson.id and (theirs := claim_of(other)):
@@ -178,8 +178,8 @@ class Finder:
         found = self._store.get(ids) if ids else {}
         return [found[id_] for id_ in ids if id_ in found]
 
-    def _check_once(self) -> None:
-        """Again after any write, which may have been another process's re-embedding."""
+    def _check_embedder_if_changed(self) -> None:
+        """Check the embedder again after any write, which may have been another process's re-embedding."""
         if (catalogue := self._store.catalogue()) is not self._checked:
             self.check_embedder()
             self._checked = catalogue
@@ -190,7 +190,7 @@ class Finder:
         if not (k and view.cards):
             return {}
         if (nearest := view.searches.get(key := (count, *texts))) is None:
-            self._check_once()
+            self._check_embedder_if_changed()
             vectors = self.vectors.of_statements([text for text in texts if text.strip()])
             view.remember(key, nearest := self._nearest_to(vectors, count, scope))
         return dict(nearest)

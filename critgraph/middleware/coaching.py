@@ -87,7 +87,9 @@ class Coach:
 
         def find(bank: CritBank) -> list[Lesson]:
             view = InView(bank, pipeline, turn)
-            return [lesson for tool in tools for lesson in self._on_tool(view, tool, calls)] + _like(view, calls)
+            return [lesson for tool in tools for lesson in self._on_tool(view, tool, calls)] + _rules_on_step(
+                view, calls
+            )
 
         found = (yield from turn.read_bank(pipeline, find)) if pipeline.retrieves else None
         new = {lesson.id: lesson for lesson in found or [] if lesson.id not in turn.lesson_ids}
@@ -151,7 +153,7 @@ class Coach:
             if result.failed:
                 view.add(place, self._on_tool(view, result.tool, text))
             view.add(place, view.allowed(bank.search_status(result.tool, text, pipeline.k, pipeline.scope)))
-            view.add(place, _like(view, f"{result.request}\n{text}"))
+            view.add(place, _rules_on_step(view, f"{result.request}\n{text}"))
         return view
 
     def _on_tool(self, view: InView, tool: str, text: str) -> list[Lesson]:
@@ -160,7 +162,7 @@ class Coach:
         return view.allowed(lesson for lesson in found if view.is_new(lesson))[:k]
 
 
-def _like(view: InView, text: str) -> list[Lesson]:
+def _rules_on_step(view: InView, text: str) -> list[Lesson]:
     """The rules that bear on a call or its result, where there are too many for all to be in view."""
     if not view.has_unseen_rules:
         return []
